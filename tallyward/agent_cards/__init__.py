@@ -1,0 +1,9 @@
+"""Agent Cards: reading them in any published shape, writing our own, fetching and searching them."""
+
+from tallyward.agent_cards._card import EXTENSION, Card, Interface, Skill
+from tallyward.agent_cards._fetch import fetch_card
+from tallyward.agent_cards._index import Hit, Index
+from tallyward.agent_cards._read import read_card
+from tallyward.agent_cards._write import write_card
+
+__all__ = ["EXTENSION", "Card", "Hit", "Index", "Interface", "Skill", "fetch_card", "read_card", "write_card"]
