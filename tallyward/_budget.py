@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from decimal import ROUND_UP, Context, Decimal
 from types import MappingProxyType
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from tallyward._errors import InvalidInput
 from tallyward._text import brief, did_you_mean
@@ -29,7 +29,8 @@ _FINEST = Decimal("1e-12")
 _MAX_SECONDS = 100 * 365 * 86400
 
 _NAMED = re.compile(r"[A-Z][A-Za-z0-9_]{0,63}")
-_NUMBER = re.compile(r"[+-]?(\d[\d_]*\.?\d*|\.\d+)([eE][+-]?\d{1,3})?")
+# Possessive, or a long run of digits would take quadratic time to refuse.
+_NUMBER = re.compile(r"[+-]?(\d[\d_]*+\.?\d*+|\.\d++)([eE][+-]?\d{1,3})?")
 _DURATION_PART = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*([a-z]*)")
 _UNITS = {
     name: Decimal(seconds)
@@ -91,6 +92,13 @@ class Budget:
         given["meters"] = dict(self.meters)
         return f"Budget({', '.join(f'{name}={value!r}' for name, value in given.items() if value != {})})"
 
+    # The read-only view in `meters` can be neither hashed nor copied, so both go through the limits.
+    def __hash__(self) -> int:
+        return hash(frozenset(limits_of(self).items()))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return budget_of, (limits_of(self),)
+
 
 def limits_of(budget: Budget | None) -> Amounts:
     if budget is None:
@@ -114,8 +122,8 @@ def read_limits(given: Mapping[str, object]) -> Amounts:
     """Limits from a table such as `{"steps": 10, "time": "30m", "EUR": "1500"}`."""
     limits: Amounts = {}
     for name, value in given.items():
-        if name == "meters" and isinstance(value, Mapping):
-            limits |= _read_named(value)
+        if name == "meters":
+            limits |= _read_named(cast(Mapping[str, object], value))
         elif name == "time":
             limits[name] = read_seconds(name, value)
         elif name == "deadline":
@@ -185,7 +193,7 @@ def _read_named(meters: Mapping[str, object]) -> Amounts:
 
 def _read_amount(name: str, value: object) -> Decimal:
     # Going through text keeps a float's 0.1 from becoming 0.1000000000000000055.
-    text = str(value).strip() if isinstance(value, int | float | Decimal | str) else ""
+    text = _spelled(value).strip() if isinstance(value, int | float | Decimal | str) else ""
     if len(text) > 100 or not _NUMBER.fullmatch(text):
         example = "10" if name in (*COUNTS, "depth") else "1500 or 0.50"
         raise InvalidInput(f"{name} must be a number such as {example}, not {_shown(value)}.", field=name)
@@ -228,4 +236,11 @@ def _as_field(name: str, value: Decimal) -> object:
 
 
 def _shown(value: object) -> str:
-    return brief(repr(value), 60)
+    return brief(repr(value) if isinstance(value, str) else _spelled(value), 60)
+
+
+def _spelled(value: object) -> str:
+    try:
+        return str(value)
+    except ValueError:  # Python will not print an integer of thousands of digits.
+        return "a huge number"
