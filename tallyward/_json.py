@@ -28,7 +28,15 @@ _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _DEPTH_CHANGE = [(byte in b"[{") - (byte in b"]}") for byte in range(256)]
 _BYTE_OFFSET = re.compile(r"\s*\(byte (\d+)\)")
 
-_exact = msgspec.json.Decoder(float_hook=Decimal)
+
+def _exact_number(text: str) -> object:
+    try:
+        return Decimal(text)
+    except ArithmeticError:  # JSON allows exponents that are too long for a Decimal.
+        return msgspec.Raw(text)
+
+
+_exact = msgspec.json.Decoder(float_hook=_exact_number)
 _sorted = msgspec.json.Encoder(order="sorted", decimal_format="number")
 
 
