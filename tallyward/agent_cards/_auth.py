@@ -17,8 +17,9 @@ def read_auth(card: Object, problems: list[str]) -> tuple[str, ...]:
     """Names of schemes: those that the card or any skill requires, then those only declared."""
     holders = [card, *(skill for skill in as_list(card.get("skills")) if isinstance(skill, dict))]
     required = [name for holder in holders for name in _required(holder)]
-    old_style = [name for holder in holders for name in _old_style(member(holder, "authentication", "auth"))]
-    declared = dict.fromkeys(_declared(member(card, "securitySchemes")))
+    blocks = [holder.get(key) for holder in holders for key in ("authentication", "auth")]
+    old_style = [name for block in blocks for name in _old_style(block)]
+    declared = dict.fromkeys(map(_name, _keys_or_items(member(card, "securitySchemes"))))
 
     names = tuple(dict.fromkeys([*required, *old_style, *declared]))
     if UNSPECIFIED in names:
@@ -41,10 +42,6 @@ def _required(holder: Object) -> Iterator[str]:
                 yield from map(_name, [*_keys_or_items(schemes), *beside])
             else:
                 yield _name(requirement)
-
-
-def _declared(schemes: object) -> Iterator[str]:
-    return map(_name, _keys_or_items(schemes))
 
 
 def _old_style(block: object) -> Iterator[str]:

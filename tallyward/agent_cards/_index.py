@@ -76,7 +76,7 @@ class Index:
         self._entries: dict[int, _Entry] = {}
         self._free: list[int] = []
         self._slots_of: dict[str, list[int]] = {}
-        self._order: dict[int, tuple[str, str]] = {}
+        self._order: dict[int, str] = {}
         self._by_term = _Postings()
         self._by_tag = _Postings()
         self._by_id = _Postings()
@@ -91,7 +91,7 @@ class Index:
             weights = _term_weights(skill, shared)
             slots.append(slot)
             self._entries[slot] = _Entry(card, skill, tuple(weights))
-            self._order[slot] = (card.name, skill.id)
+            self._order[slot] = f"{card.name}\0{skill.id}"  # Sorts as the pair would, and faster.
             self._by_term.add(slot, weights)
             self._by_tag.add(slot, _tags(skill))
             self._by_id.add(slot, _ids(card, skill))
@@ -137,7 +137,10 @@ class Index:
 
     def _tagged(self, tags: Sequence[str]) -> list[int]:
         rarest, *others = sorted((self._by_tag[tag] for tag in set(map(fold, tags))), key=len)
-        return list(set(rarest).intersection(*others))
+        slots = list(rarest)
+        for tagged in others:
+            slots = [slot for slot in slots if slot in tagged]
+        return slots
 
     def _best(self, matches: list[int], scores: list[float], limit: int) -> list[int]:
         top = heapq.nlargest(limit, map(scores.__getitem__, matches))

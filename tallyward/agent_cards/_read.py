@@ -31,7 +31,12 @@ def read_card(text: str, *, source: str = "The card", base_url: str | None = Non
     `source` opens an error's sentence. `base_url` is where the card was fetched from, against which relative
     endpoints are resolved. Nothing is contacted.
     """
-    text = checked(text.removeprefix("\ufeff"), source, MAX_CARD)
+    try:
+        text = checked(text.removeprefix("\ufeff"), source, MAX_CARD)
+    except InvalidInput as error:
+        # The general advice, to pass a reference instead, does not fit a card.
+        fix = "A card is one JSON object of at most 1 MiB, with no comments or other text around it."
+        raise InvalidInput(error.message, suggestion=fix, facts=error.facts) from None
     try:
         return _read(loads(text), text, base_url)
     except _Flaw as flaw:
