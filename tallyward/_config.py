@@ -115,15 +115,23 @@ def _parse(text: str, source: str) -> dict[str, object]:
         # The added line end makes a mistake in the last line report its position like any other.
         return tomllib.loads(text + "\n", parse_float=Decimal)
     except tomllib.TOMLDecodeError as error:
-        last_line = text.rstrip().count("\n") + 1
-        reason = str(error).replace("at end of document", f"at the end, line {last_line}")
         raise InvalidInput(
-            f"{source} is not valid TOML: {brief(reason, 200)}.",
+            f"{source} is not valid TOML: {_locate(error, text)}.",
             suggestion='Set each key once, put text in straight quotes (time = "30m"), and write numbers '
             "without separators (EUR = 1500).",
         ) from None
     except (ValueError, ArithmeticError):
         raise InvalidInput(f"{source} holds a number too large to read. Keep amounts below 10^15.") from None
+
+
+def _locate(error: tomllib.TOMLDecodeError, text: str) -> str:
+    """The parser's reason with the line itself, quoted so that a pasted no-break space can be seen."""
+    reason = brief(str(error), 200)
+    if found := re.search(r"\(at line (\d+), column \d+\)$", str(error)):
+        line = f"{text}\n".split("\n")[int(found[1]) - 1]
+        return f"{reason} in {line[:80]!r}"
+    last_line = text.rstrip().count("\n") + 1
+    return reason.replace("at end of document", f"at the end, line {last_line}")
 
 
 def _nesting(text: str) -> int:
@@ -258,7 +266,7 @@ def _agent(agents: _Table, name: str, folder: Path) -> AgentConfig:
             raise agent.mistake(key, f"has an effect only beside {needed}. Add {needed}, or remove {key}.")
     workers, read_only = agent.values.get("workers", 1), agent.values.get("read_only", False)
     if type(workers) is not int or not 1 <= workers <= MAX_WORKERS:
-        raise agent.wrong("workers", f"a whole number from 1 to {MAX_WORKERS}")
+        raise agent.wrong("workers", f"a whole number from 1 to {MAX_WORKERS}, without quotes")
     if not isinstance(read_only, bool):
         raise agent.wrong("read_only", "true or false, without quotes")
     return AgentConfig(
@@ -277,6 +285,8 @@ def _app(agent: _Table) -> str | None:
     app = agent.text("app", wanted)
     if app is not None and not _APP.fullmatch(app):
         raise agent.wrong("app", wanted)
+    if app is not None and ".py:" in app:
+        raise agent.wrong("app", wanted, " Name the module without .py.")
     return app
 
 
