@@ -1,0 +1,1 @@
+"""What is real in the demo: airports, distances, time zones, cities and exchange rates."""
