@@ -3,9 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-EXTENSION = "urn:tallyward:grant:v1"
-"""The URI of Tallyward's A2A extension."""
-
 
 @dataclass(frozen=True, slots=True)
 class Skill:

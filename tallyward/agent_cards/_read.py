@@ -9,9 +9,10 @@ import re
 from tallyward._errors import InvalidInput
 from tallyward._json import MAX_CARD, checked, dumps, loads
 from tallyward.agent_cards._auth import read_auth
-from tallyward.agent_cards._card import EXTENSION, Card, Skill
+from tallyward.agent_cards._card import Card, Skill
 from tallyward.agent_cards._fields import Object, as_list, kind_of, member, quoted
 from tallyward.agent_cards._interfaces import read_interfaces
+from tallyward.protos import EXTENSION
 
 MAX_NAME = 200
 _MAX_PROBLEMS = 50

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from tallyward._errors import InvalidInput
 from tallyward._json import dumps
-from tallyward.agent_cards._card import EXTENSION, Skill
+from tallyward.agent_cards._card import Skill
 from tallyward.agent_cards._fields import Object, quoted
+from tallyward.protos import EXTENSION
 
 _DEFAULT_MODES = ("application/json",)
 

@@ -1,0 +1,69 @@
+"""gRPC settings that both ends must agree on."""
+
+import hmac
+from collections.abc import Iterable
+from typing import Any
+
+import grpc
+
+from tallyward._addresses import bind, join
+from tallyward._errors import Unavailable
+from tallyward._json import MAX_MESSAGE, MIB
+
+# An undo carries a call's arguments and its result, and may share a batch with smaller frames.
+_MAX_BATCH = 2 * MAX_MESSAGE + 4 * MIB
+LEASE = 6.0
+"""Seconds of silence, pings included, after which the other end is taken for dead."""
+
+_OPTIONS = (
+    ("grpc.max_send_message_length", _MAX_BATCH),
+    ("grpc.max_receive_message_length", _MAX_BATCH),
+    ("grpc.keepalive_time_ms", int(LEASE * 1000 / 3)),
+    ("grpc.keepalive_timeout_ms", int(LEASE * 2000 / 3)),
+    ("grpc.http2.ping_timeout_ms", int(LEASE * 2000 / 3)),
+    ("grpc.http2.max_pings_without_data", 0),
+)
+
+
+def open_channel(address: str) -> grpc.aio.Channel:
+    return grpc.aio.insecure_channel(
+        address,
+        (
+            *_OPTIONS,
+            ("grpc.enable_http_proxy", 0),
+            ("grpc.enable_retries", 0),
+            # Otherwise a new channel inherits the reconnect backoff of an old one to the same address.
+            ("grpc.use_local_subchannel_pool", 1),
+        ),
+    )
+
+
+def open_server(host: str, port: int, flag: str) -> tuple[grpc.aio.Server, int]:
+    """A server that is bound but not started, and its port. `flag` is how the user can choose another."""
+    if port:
+        # gRPC only logs why it could not bind.
+        bind(host, port, flag).close()
+    server = grpc.aio.server(
+        options=(
+            *_OPTIONS,
+            ("grpc.http2.max_ping_strikes", 0),
+            # By default a second server would share the port, and take half of the calls.
+            ("grpc.so_reuseport", 0),
+            # A burst of deliveries waits for the event loop, instead of being refused at random.
+            ("grpc.server.max_pending_requests", 1_000_000),
+            ("grpc.server.max_pending_requests_hard_limit", 1_000_000),
+        )
+    )
+    try:
+        return server, server.add_insecure_port(join(host, port))
+    except RuntimeError:
+        raise Unavailable(f"Cannot listen on {join(host, port)}. Choose another with {flag}.") from None
+
+
+def bearer(token: str) -> tuple[str, str]:
+    return "authorization", f"Bearer {token}"
+
+
+def bears(metadata: Iterable[Any] | None, *tokens: str) -> bool:
+    given = next((str(value) for name, value in metadata or () if name == "authorization"), "")
+    return any(hmac.compare_digest(given.encode(), bearer(token)[1].encode()) for token in tokens)

@@ -1,0 +1,67 @@
+"""Sending frames in batches, and the values that frames in both directions carry."""
+
+import asyncio
+from collections import deque
+from typing import Generic, TypeVar
+
+from tallyward._errors import Failure, Unavailable
+from tallyward._json import MIB
+from tallyward.protos import control_pb2 as pb
+
+Frame = TypeVar("Frame", pb.WorkerFrame, pb.ControllerFrame)
+
+_BATCH_BYTES = MIB
+_MAX_WAITING = 1_000_000
+"""Room for the longest history that a task can have, which is sent in one go."""
+
+
+class Outbox(Generic[Frame]):
+    """Frames on their way out. Whatever gathers while one batch is being written becomes the next."""
+
+    def __init__(self) -> None:
+        self._frames: deque[Frame] = deque()
+        self._filled = asyncio.Event()
+        self._overflowed = False
+
+    def put(self, frame: Frame) -> None:
+        self._overflowed |= len(self._frames) >= _MAX_WAITING
+        if not self._overflowed:
+            self._frames.append(frame)
+        self._filled.set()
+
+    async def take(self) -> list[Frame]:
+        await self._filled.wait()
+        if self._overflowed:
+            # Ending the stream is safe, where skipping a frame is not: attaching again replays everything.
+            raise Unavailable("The other end has stopped reading.")
+        batch, size = [], 0
+        while self._frames and size < _BATCH_BYTES:
+            batch.append(self._frames.popleft())
+            size += batch[-1].ByteSize()
+        if not self._frames:
+            self._filled.clear()
+        return batch
+
+
+def write_failure(failure: Failure) -> pb.Failure:
+    return pb.Failure(
+        code=failure.code,
+        message=failure.message,
+        suggestion=failure.suggestion,
+        path=failure.path,
+        facts=failure.facts,
+        retryable=failure.retryable,
+        field=failure.field,
+    )
+
+
+def read_failure(failure: pb.Failure) -> Failure:
+    return Failure(
+        failure.code,
+        failure.message,
+        failure.suggestion,
+        tuple(failure.path),
+        dict(sorted(failure.facts.items())),
+        failure.retryable,
+        failure.field,
+    )

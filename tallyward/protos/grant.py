@@ -1,0 +1,122 @@
+"""A delivery as an A2A message, and its ending as an A2A task.
+
+The grant rides in the extension's metadata. A2A turns numbers there into doubles, so every value is text.
+Input and output are JSON bytes in a raw part: a data part would do the same to them, and is slower.
+"""
+
+from dataclasses import dataclass
+from decimal import Decimal
+
+import msgspec
+from a2a.types import a2a_pb2 as a2a
+from google.protobuf.struct_pb2 import Struct
+
+from tallyward._budget import Amounts, write_amounts
+from tallyward._errors import Failure, InvalidInput
+from tallyward._json import Json, dumps
+from tallyward.protos import EXTENSION
+
+JSON = "application/json"
+HEADERS = (("a2a-version", "1.0"), ("a2a-extensions", EXTENSION))
+
+
+@dataclass(frozen=True, slots=True)
+class Grant:
+    run: str
+    task: str
+    attempt: int
+    token: str
+    agent: str
+    skill: str
+    seed: str
+    replay: bool
+    """The task has a history, which the worker must recall before it goes on."""
+    left: Amounts
+    labels: dict[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    seen: int
+    """How many outcomes the task's code was given."""
+    output: Json | None = None
+    error: Failure | None = None
+
+
+def write_delivery(grant: Grant, input: Json) -> a2a.SendMessageRequest:
+    request = a2a.SendMessageRequest()
+    message = request.message
+    message.message_id = f"{grant.task}.{grant.attempt}"
+    message.context_id = grant.run
+    message.role = a2a.ROLE_USER
+    message.parts.add(raw=input.encode(), media_type=JSON)
+    message.extensions.append(EXTENSION)
+    ours = _ours(message.metadata)
+    _put(ours, {"task": grant.task, "attempt": str(grant.attempt), "token": grant.token, "seed": grant.seed})
+    _put(ours, {"agent": grant.agent, "skill": grant.skill, "replay": "yes" if grant.replay else "no"})
+    _put(ours.fields["left"].struct_value, write_amounts(grant.left))
+    _put(ours.fields["labels"].struct_value, grant.labels)
+    return request
+
+
+def read_delivery(request: a2a.SendMessageRequest) -> tuple[Grant, Json]:
+    message = request.message
+    ours = _ours(message.metadata)
+    text = _get(ours)
+    try:
+        grant = Grant(
+            run=message.context_id,
+            task=text["task"],
+            attempt=int(text["attempt"]),
+            token=text["token"],
+            agent=text["agent"],
+            skill=text["skill"],
+            seed=text["seed"],
+            replay=text["replay"] == "yes",
+            left={name: Decimal(amount) for name, amount in _get(ours.fields["left"].struct_value).items()},
+            labels=_get(ours.fields["labels"].struct_value),
+        )
+        return grant, message.parts[0].raw.decode()
+    except (LookupError, ValueError, ArithmeticError):
+        raise InvalidInput("The message has no grant. Call this agent through its controller.") from None
+
+
+def write_ending(grant: Grant, ending: Ending) -> a2a.SendMessageResponse:
+    response = a2a.SendMessageResponse()
+    task = response.task
+    task.id, task.context_id = grant.task, grant.run
+    _put(_ours(task.metadata), {"seen": str(ending.seen)})
+    if ending.output is not None:
+        task.status.state = a2a.TASK_STATE_COMPLETED
+        task.artifacts.add(artifact_id="output").parts.add(raw=ending.output.encode(), media_type=JSON)
+    else:
+        task.status.state = a2a.TASK_STATE_FAILED
+        _put(_ours(task.metadata), {"error": dumps(ending.error)})
+    return response
+
+
+def read_ending(response: a2a.SendMessageResponse) -> Ending:
+    task = response.task
+    text = _get(_ours(task.metadata))
+    try:
+        if task.status.state == a2a.TASK_STATE_COMPLETED:
+            return Ending(int(text["seen"]), output=task.artifacts[0].parts[0].raw.decode())
+        return Ending(int(text["seen"]), error=msgspec.json.decode(text["error"], type=Failure))
+    except (LookupError, ValueError):
+        raise InvalidInput("The worker's answer is not a completed or a failed task.") from None
+
+
+def _ours(metadata: Struct) -> Struct:
+    return metadata.fields[EXTENSION].struct_value
+
+
+def _put(struct: Struct, values: dict[str, str]) -> None:
+    fields = struct.fields
+    struct.SetInParent()
+    for name, value in values.items():
+        fields[name].string_value = value
+
+
+def _get(struct: Struct) -> dict[str, str]:
+    fields = struct.fields
+    return {name: fields[name].string_value for name in fields}
