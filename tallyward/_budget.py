@@ -31,6 +31,8 @@ _MAX_SECONDS = 100 * 365 * 86400
 _NAMED = re.compile(r"[A-Z][A-Za-z0-9_]{0,63}")
 # Possessive, or a long run of digits would take quadratic time to refuse.
 _NUMBER = re.compile(r"[+-]?(\d[\d_]*+\.?\d*+|\.\d++)([eE][+-]?\d{1,3})?")
+# 1.500 is fifteen hundred in Berlin and one and a half in Boston.
+_AMBIGUOUS = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
 _DURATION_PART = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*([a-z]*)")
 _UNITS = {
     name: Decimal(seconds)
@@ -136,6 +138,14 @@ def read_limits(given: Mapping[str, object]) -> Amounts:
     return limits
 
 
+def read_typed_limit(name: str, value: object) -> Decimal:
+    """One limit that a person typed, who may be used to other separators than a program is."""
+    if isinstance(value, str | Decimal) and _AMBIGUOUS.fullmatch(text := str(value).strip()):
+        fraction = f"{Decimal(text).normalize():f}" if text.endswith("0") else f"{text}0"
+        raise InvalidInput(f"{name} is ambiguous as {text}. Write {text.replace('.', '')} or {fraction}.")
+    return read_limits({name: value})[name]
+
+
 def read_amounts(given: Mapping[str, object]) -> Amounts:
     """What a step reserves or spends, from a table such as `{"EUR": "19.90"}`."""
     if not isinstance(given, Mapping):
@@ -143,6 +153,15 @@ def read_amounts(given: Mapping[str, object]) -> Amounts:
     for name in given:
         _check_meter(name, METERS)
     return {name: _read_amount(name, value) for name, value in given.items()}
+
+
+def read_spend(given: Mapping[str, object] | Budget) -> Amounts:
+    """Like `read_amounts`, without the two meters that the controller counts by itself."""
+    amounts = read_amounts(limits_of(given) if isinstance(given, Budget) else given)
+    for name in ("steps", "risk"):
+        if amounts.pop(name, ONE) != ONE:
+            raise InvalidInput(f"{name} is counted by the controller, one for each step. Leave it out.")
+    return amounts
 
 
 def read_seconds(name: str, value: object) -> Decimal:

@@ -14,7 +14,16 @@ from itertools import accumulate
 from pathlib import Path
 from typing import TypeVar, get_args
 
-from tallyward._budget import MAX_DEPTH, METERS, Amounts, is_named, read_limits, read_seconds
+from tallyward._budget import (
+    MAX_DEPTH,
+    METERS,
+    ZERO,
+    Amounts,
+    is_named,
+    read_limits,
+    read_seconds,
+    read_typed_limit,
+)
 from tallyward._errors import InvalidInput
 from tallyward._json import MAX_NESTING, MIB
 from tallyward._text import brief, did_you_mean, printable, read_text
@@ -25,14 +34,12 @@ MAX_CONFIG = MIB
 MAX_WORKERS = 64
 
 _BUILT_IN_LIMITS = {"steps": 1000, "time": "30m", "cost": "5.00", "depth": 8}
-_TOP_KEYS = ("autonomy", "on_exhausted", "approval_timeout", "budget", "agents")
+_TOP_KEYS = ("autonomy", "on_exhausted", "approval_timeout", "unload_after", "retention", "budget", "agents")
 _AGENT_KEYS = ("app", "workers", "card", "budget", "may_call", "read_only", "assume")
 _LIMIT_KEYS = (*METERS, "time", "depth")
 _ONLY_BESIDE = {"workers": "app", "read_only": "card", "assume": "card"}
 
 _APP = re.compile(r"[\w-]+(\.[\w-]+)*:[^\W\d]\w*")
-# 1.500 is fifteen hundred in Berlin and one and a half in Boston.
-_AMBIGUOUS = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
 _STRING_OR_COMMENT = re.compile(
     r'''"""(?:[^"\\]|\\.|"(?!""))*+"{0,5}|"(?:[^"\\\n]|\\.)*+"?'''
     r"""|'''(?:[^']|'(?!''))*+'{0,5}|'[^'\n]*+'?|#[^\n]*+""",
@@ -68,7 +75,10 @@ class Config:
     autonomy: Autonomy = "on-the-loop"
     on_exhausted: OnExhausted = "fail"
     approval_timeout: Decimal = Decimal(24 * 3600)
-    """Seconds."""
+    """Seconds, like the next two."""
+    unload_after: Decimal = Decimal(10)
+    retention: Decimal | None = None
+    """How long ended runs are kept. None keeps them for good."""
     limits: Amounts = field(default_factory=lambda: read_limits(_BUILT_IN_LIMITS))
     """Each run's default."""
     level_limits: dict[int, Amounts] = field(default_factory=dict)
@@ -101,6 +111,8 @@ def read_config(
         autonomy=top.choice("autonomy", get_args(Autonomy), default.autonomy),
         on_exhausted=top.choice("on_exhausted", get_args(OnExhausted), default.on_exhausted),
         approval_timeout=top.duration("approval_timeout", default.approval_timeout),
+        unload_after=top.duration("unload_after", default.unload_after),
+        retention=top.duration("retention", ZERO) if "retention" in table else None,
         limits=default.limits | _amounts(budget, _LIMIT_KEYS, beside=("level", "day")),
         level_limits=_levels(budget.table("level")),
         day_limits=_amounts(budget.table("day"), METERS),
@@ -202,12 +214,8 @@ class _Table:
         return seconds
 
     def amount(self, name: str) -> Decimal:
-        value = self.values[name]
-        if isinstance(value, str | Decimal) and _AMBIGUOUS.fullmatch(text := str(value).strip()):
-            fraction = f"{Decimal(text).normalize():f}" if text.endswith("0") else f"{text}0"
-            raise self.mistake(name, f"is ambiguous as {text}. Write {text.replace('.', '')} or {fraction}.")
         with self.reading(name):
-            return read_limits({name: value})[name]
+            return read_typed_limit(name, self.values[name])
 
     @contextmanager
     def reading(self, name: str) -> Iterator[None]:

@@ -41,7 +41,10 @@ _sorted = msgspec.json.Encoder(order="sorted", decimal_format="number")
 
 
 def dumps(value: object) -> Json:
-    return msgspec.json.encode(value).decode()
+    try:
+        return msgspec.json.encode(value).decode()
+    except UnicodeEncodeError as error:
+        raise InvalidInput(f"{error.object[:80]!r} is not valid Unicode text. Send it as UTF-8.") from None
 
 
 def loads(text: Json) -> Any:

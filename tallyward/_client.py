@@ -1,0 +1,179 @@
+"""Starting and steering runs from a program."""
+
+import asyncio
+import getpass
+from collections.abc import AsyncIterator, Mapping
+from typing import Self, TypeVar
+from urllib.parse import quote
+
+import msgspec
+
+from tallyward._budget import Budget, limits_of, write_amounts
+from tallyward._codec import ANY
+from tallyward._connection import LONGEST_POLL, Connection, HttpConnection
+from tallyward._errors import NotFound, Unavailable
+from tallyward._json import Json, dumps, embed
+from tallyward._values import Verdict
+from tallyward._views import Event, InboxItem, Run
+
+T = TypeVar("T")
+
+_RESTART_PATIENCE = 30.0
+_RETRY = 0.2
+
+
+class _Page(msgspec.Struct):
+    events: list[Event]
+    ended: bool
+
+
+class Client:
+    """A connection to the controller, as its operator.
+
+    It finds the controller as the command line does: through `TALLYWARD_URL` and `TALLYWARD_TOKEN`, or else
+    through the home. Wherever a run or an inbox item is asked for, its id will do.
+    """
+
+    def __init__(self, url: str | None = None, token: str | None = None) -> None:
+        self._connection: Connection = HttpConnection(url, token)
+        self._has_answered = False
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self._connection.close()
+
+    async def run(
+        self,
+        target: object,
+        input: object = None,
+        *,
+        budget: Budget | None = None,
+        key: str | None = None,
+        labels: Mapping[str, str] | None = None,
+    ) -> Run:
+        """Start a run, and wait until it ends or needs a person. A failed run is returned, not raised."""
+        return await self.wait(await self.start(target, input, budget=budget, key=key, labels=labels))
+
+    async def start(
+        self,
+        target: object,
+        input: object = None,
+        *,
+        budget: Budget | None = None,
+        key: str | None = None,
+        labels: Mapping[str, str] | None = None,
+    ) -> Run:
+        """Start a run. The same `key` gives the same run; with another input it raises `Conflict`."""
+        return await self._start(str(target), ANY.encode(input, "The input"), budget, key, labels)
+
+    async def get(self, run: Run | str) -> Run:
+        return await self._get(Run, f"/runs/{_id(run)}")
+
+    async def wait(self, run: Run | str) -> Run:
+        """Wait until the run ends or needs a person. It waits through a restart of the controller."""
+        while True:
+            latest = await self._poll(Run, f"/runs/{_id(run)}", {"wait": str(LONGEST_POLL)})
+            if latest.state not in ("running", "stopping"):
+                return latest
+
+    async def events(self, run: Run | str, *, after: int = 0, follow: bool = True) -> AsyncIterator[Event]:
+        """The run's trace from event number `after`; with `follow`, until the run ends."""
+        while True:
+            query = {"after": str(after), "wait": str(LONGEST_POLL if follow else 0)}
+            page = await self._poll(_Page, f"/runs/{_id(run)}/events", query)
+            for event in page.events:
+                after = event.number
+                yield event
+            if not page.events and (page.ended or not follow):
+                return
+
+    async def cancel(self, run: Run | str, *, by: str | None = None) -> Run:
+        """Stop the run and undo its effects. `wait` tells when that is done."""
+        return await self._tell(f"/runs/{_id(run)}/cancel", by)
+
+    async def pause(self, run: Run | str, *, by: str | None = None) -> Run:
+        """Let the run begin no new step."""
+        return await self._tell(f"/runs/{_id(run)}/pause", by)
+
+    async def resume(self, run: Run | str, *, budget: Budget | None = None, by: str | None = None) -> Run:
+        """Go on after a pause. The limits in `budget` replace the run's, one by one."""
+        return await self._tell(f"/runs/{_id(run)}/resume", by, budget=write_amounts(limits_of(budget)))
+
+    async def inbox(self, labels: Mapping[str, str] | None = None) -> list[InboxItem]:
+        """What waits for a person, oldest first; with `labels`, only in runs that have them all."""
+        return await self._get(list[InboxItem], "/inbox", {"labels": dumps(dict(labels or {}))})
+
+    async def approve(self, id: InboxItem | str, *, by: str | None = None) -> Run:
+        return await self._tell(f"/inbox/{_id(id)}/approve", by)
+
+    async def deny(self, id: InboxItem | str, *, by: str | None = None, reason: str = "") -> Run:
+        return await self._tell(f"/inbox/{_id(id)}/deny", by, reason=reason)
+
+    async def answer(self, id: InboxItem | str, value: object, *, by: str | None = None) -> Run:
+        """Answer a question. A value that does not fit its schema raises `InvalidInput`, and it stays open."""
+        return await self._tell(f"/inbox/{_id(id)}/answer", by, value=embed(ANY.encode(value, "The answer")))
+
+    async def settle(
+        self, effect: str, verdict: Verdict, *, result: object = None, by: str | None = None
+    ) -> Run:
+        """Say whether a write of unknown outcome, or a failed undo, was `done` or `not_done`; or `retry` it."""
+        given = embed(ANY.encode(result, "The result"))
+        return await self._tell(f"/effects/{_id(effect)}/settle", by, verdict=verdict, value=given)
+
+    async def _start(
+        self,
+        target: str,
+        input: Json,
+        budget: Budget | None,
+        key: str | None,
+        labels: Mapping[str, str] | None,
+    ) -> Run:
+        limits = write_amounts(limits_of(budget))
+        body = {
+            "target": target,
+            "input": embed(input),
+            "budget": limits,
+            "key": key,
+            "labels": dict(labels or {}),
+        }
+        return await self._send(Run, "POST", "/runs", None, body)
+
+    async def _tell(self, path: str, by: str | None, **body: object) -> Run:
+        return await self._send(Run, "POST", path, None, {"by": by or _user(), **body})
+
+    async def _get(self, kind: type[T], path: str, query: Mapping[str, str] | None = None) -> T:
+        return await self._send(kind, "GET", path, query, None)
+
+    async def _poll(self, kind: type[T], path: str, query: Mapping[str, str]) -> T:
+        clock, give_up = asyncio.get_running_loop().time, None
+        while True:
+            try:
+                return await self._get(kind, path, query)
+            except Unavailable as error:
+                give_up = give_up or clock() + _RESTART_PATIENCE
+                if not (error.retryable and self._has_answered) or clock() > give_up:
+                    raise
+            await asyncio.sleep(_RETRY)
+
+    async def _send(
+        self, kind: type[T], method: str, path: str, query: Mapping[str, str] | None, body: object
+    ) -> T:
+        reply = await self._connection.request(method, path, query, None if body is None else dumps(body))
+        self._has_answered = True
+        return msgspec.json.decode(reply, type=kind)
+
+
+def _id(thing: Run | InboxItem | str) -> str:
+    id = thing.strip() if isinstance(thing, str) else thing.id
+    if not id.replace(".", "").isalnum():
+        raise NotFound(f"There is nothing with the id {id!r}. Ids look like r8, r8.i1 or r8.e1.")
+    return quote(id)
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "operator"

@@ -1,0 +1,131 @@
+"""Finding the controller, and making HTTP requests to it."""
+
+import asyncio
+import os
+from collections.abc import Mapping
+from typing import Protocol, Self
+from urllib.parse import urlsplit
+
+import aiohttp
+import msgspec
+
+from tallyward._addresses import is_loopback
+from tallyward._errors import Failure, Forbidden, InvalidInput, Unavailable, as_error
+from tallyward._home import Home, Role
+from tallyward._json import Json
+
+PREFIX = "/api/v1"
+LONGEST_POLL = 20.0
+_TIMEOUT = aiohttp.ClientTimeout(total=LONGEST_POLL + 40, sock_connect=5)
+_START_ONE = "Start one with `tallyward up` or `tallyward controller`, or set TALLYWARD_URL."
+
+
+class Connection(Protocol):
+    async def request(
+        self, method: str, path: str, query: Mapping[str, str] | None = None, body: Json | None = None
+    ) -> Json:
+        """The body of the reply. An error that the controller sent is raised as its own class."""
+
+    async def close(self) -> None: ...
+
+
+class _Refusal(msgspec.Struct):
+    error: Failure
+
+
+def read_reply(status: int, body: bytes, url: str) -> Json:
+    try:
+        if status == 200:
+            msgspec.json.decode(body, type=msgspec.Raw)
+            return body.decode()
+        failure = msgspec.json.decode(body, type=_Refusal).error
+    except ValueError:
+        raise Unavailable(
+            f"{url} answers (HTTP {status}), but not as a controller. Check the address."
+        ) from None
+    raise as_error(failure)
+
+
+class HttpConnection:
+    """aiohttp rather than httpx, whose connection pool costs more than the controller's own work."""
+
+    def __init__(self, url: str | None = None, token: str | None = None, *, role: Role = "operator") -> None:
+        self._url = url or os.environ.get("TALLYWARD_URL")
+        self._token = token or os.environ.get("TALLYWARD_TOKEN")
+        self._role, self._home = role, Home()
+        self._found: tuple[str, str] | None = None
+        self._session: aiohttp.ClientSession | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        if session := self._session:
+            self._session = None
+            await session.close()
+
+    async def locate(self) -> tuple[str, str]:
+        """The controller's URL, and the token for it."""
+        self._found = self._found or await asyncio.to_thread(self._look)
+        return self._found
+
+    async def request(
+        self, method: str, path: str, query: Mapping[str, str] | None = None, body: Json | None = None
+    ) -> Json:
+        url, token = await self.locate()
+        if not self._session:
+            # Each waiting run holds a connection, so a cap would make `cancel` queue behind them. Idle ones
+            # are dropped sooner than the controller drops them, so that no request meets a closing socket.
+            connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=15)
+            self._session = aiohttp.ClientSession(connector=connector, timeout=_TIMEOUT)
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        data = None if body is None else aiohttp.BytesPayload(body.encode())
+        try:
+            async with self._session.request(
+                method,
+                f"{url}{PREFIX}{path}",
+                params=query,
+                data=data,
+                headers=headers,
+                allow_redirects=False,
+            ) as reply:
+                return read_reply(reply.status, await reply.read(), url)
+        except aiohttp.ClientConnectorError:
+            self._found = None
+            raise Unavailable(f"No controller answers at {url}. {_START_ONE}", retryable=True) from None
+        except (aiohttp.ClientError, TimeoutError):
+            self._found = None
+            text = f"The controller at {url} stopped answering. Check that it is running."
+            raise Unavailable(text, retryable=True) from None
+
+    def _look(self) -> tuple[str, str]:
+        url = self._url or self._home.url()
+        if not url:
+            raise Unavailable(f"No controller is running in {self._home.path}. {_START_ONE}", retryable=True)
+        url = _checked_url(url)
+        # The home's token is for this machine. It is never sent to another unasked.
+        token = self._token or (
+            self._home.token(self._role) if is_loopback(urlsplit(url).hostname or "") else None
+        )
+        if not token:
+            raise Forbidden(
+                f"There is no token for {url}. Set TALLYWARD_TOKEN to one from the controller's home."
+            )
+        if not (token.strip().isascii() and token.strip().isprintable()):
+            raise Forbidden("The token has characters that no token has. Copy it again into TALLYWARD_TOKEN.")
+        return url, token.strip()
+
+
+def _checked_url(given: str) -> str:
+    url = given.strip().rstrip("/")
+    url = url if "://" in url else f"http://{url}"
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not parts.username:
+            return url
+    except ValueError:
+        pass
+    raise InvalidInput(f"{given!r} is not a controller's address. Write TALLYWARD_URL as http://HOST:PORT.")

@@ -1,0 +1,130 @@
+"""What the controller shows of its state. Each has the fields of its JSON."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from typing import Any, Literal
+
+from tallyward._errors import Failure
+from tallyward._values import EffectState, ItemKind, Stop
+
+RunState = Literal["running", "waiting", "paused", "stopping", "ended"]
+TaskState = Literal["queued", "running", "waiting", "stopping", "ended"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    id: str
+    parent: str | None
+    agent: str
+    skill: str
+    level: int
+    state: TaskState
+    stop: Stop | None
+    error: Failure | None
+    spent: Mapping[str, Decimal]
+    """By it and everything below it."""
+    limits: Mapping[str, Decimal]
+    seconds: float
+    """On its clock, which stands still while only a person is awaited."""
+    waiting_on: Sequence[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effect:
+    id: str
+    task: str
+    agent: str
+    tool: str
+    state: EffectState
+    result: Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """A root task with all below it, at one moment."""
+
+    id: str
+    target: str
+    state: RunState
+    stop: Stop | None
+    output: Any
+    error: Failure | None
+    spent: Mapping[str, Decimal]
+    spent_by_agent: Mapping[str, Mapping[str, Decimal]]
+    spent_by_level: Sequence[Mapping[str, Decimal]]
+    limits: Mapping[str, Decimal]
+    """`time` is in seconds, and `deadline` in seconds since 1970."""
+    labels: Mapping[str, str]
+    started_at: datetime
+    tasks: Sequence[Task]
+    effects: Sequence[Effect]
+
+
+@dataclass(frozen=True, kw_only=True)
+class InboxItem:
+    """Something that waits for a person."""
+
+    id: str
+    run: str
+    kind: ItemKind
+    agent: str
+    path: Sequence[str]
+    text: str
+    suggestion: str
+    """The commands that close it."""
+    tool: str | None
+    arguments: Any
+    spend: Mapping[str, Decimal]
+    can_undo: bool
+    effect: str | None
+    labels: Mapping[str, str]
+    created_at: datetime
+    expires_at: datetime | None
+    answer_schema: Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    """One line of a run's trace."""
+
+    number: int
+    at: datetime
+    task: str
+    agent: str
+    level: int
+    kind: str
+    text: str
+    data: Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Match:
+    """A skill that a search of the Agent Cards found. It can be delegated to as it is."""
+
+    agent: str
+    skill: str
+    description: str
+    tags: Sequence[str]
+    input_modes: Sequence[str]
+    output_modes: Sequence[str]
+    input_schema: dict[str, Any] | None
+    output_schema: dict[str, Any] | None
+    online: bool
+    score: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentInfo:
+    name: str
+    description: str
+    version: str
+    native: bool
+    online: bool
+    workers: int
+    skills: Sequence[str]
+    versions_needed: Mapping[str, int]
+    """How many open tasks began on each version."""
+    problems: Sequence[str]
+    card: Any = None

@@ -1,0 +1,404 @@
+"""How each event changes the run tree. Nothing here decides or refuses: the past is not open to argument."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from tallyward._budget import Amounts
+from tallyward._json import loads
+from tallyward.controller.kernel import events as ev
+from tallyward.controller.kernel import requests as rq
+from tallyward.controller.kernel.ledger import Account, add, meters_of, negated
+from tallyward.controller.kernel.state import Call, Item, Run, Space, Step, Task, day_of
+from tallyward.controller.kernel.transitions import TRANSITIONS, IllegalTransition, State
+
+Member = TypeVar("Member")
+Kind = TypeVar("Kind", bound=ev.Event)
+Applier = Callable[[Space, Task, Kind, float], None]
+
+_APPLIERS: dict[type, Applier[Any]] = {}
+
+
+def apply(space: Space, event: ev.Event, now: float) -> Task:
+    """Change `space` by one event, and return the task that it happened to."""
+    if isinstance(event, ev.RunStarted):
+        run = space.runs[event.run] = Run(event.run, event.terms, now)
+        task = run.root = _new_task(space, run, None, event.task, event.order, now)
+    elif isinstance(event, ev.TaskCreated):
+        call = space.tasks[event.parent].calls[event.call]
+        assert isinstance(call.request, rq.Delegate)
+        task = call.child = _new_task(space, call.task.run, call.task, event.task, call.request.order, now)
+        task.watchers[call] = None
+        space.queued.pop(call, None)
+    else:
+        task = space.tasks[event.task]
+        _APPLIERS[type(event)](space, task, event, now)
+    task.run.revision += 1
+    return task
+
+
+def _on(kind: type[Kind]) -> Callable[[Applier[Kind]], Applier[Kind]]:
+    return lambda applier: _APPLIERS.setdefault(kind, applier)
+
+
+def _join(groups: dict[str, dict[Member, None]], name: str, member: Member) -> None:
+    groups.setdefault(name, {})[member] = None
+
+
+def _leave(groups: dict[str, dict[Member, None]], name: str, member: Member) -> None:
+    if (group := groups.get(name)) is not None:
+        group.pop(member, None)
+        if not group:
+            del groups[name]
+
+
+# Runs
+
+
+@_on(ev.RunPaused)
+def _run_paused(space: Space, root: Task, event: ev.RunPaused, now: float) -> None:
+    root.run.paused = True
+
+
+@_on(ev.RunResumed)
+def _run_resumed(space: Space, root: Task, event: ev.RunResumed, now: float) -> None:
+    root.run.paused = False
+
+
+@_on(ev.RunClosed)
+def _run_closed(space: Space, root: Task, event: ev.RunClosed, now: float) -> None:
+    root.run.closed = True
+    del space.runs[root.run.id]
+    for task in root.run.tasks:
+        del space.tasks[task.id]
+
+
+# Tasks
+
+
+def _new_task(space: Space, run: Run, parent: Task | None, id: str, order: rq.Order, now: float) -> Task:
+    level = parent.level + 1 if parent else 0
+    if order.agent not in run.agents:
+        run.agents[order.agent] = Account("agent", order.agent, meters_of(order.agent_limits))
+    if level not in run.levels:
+        run.levels[level] = Account("level", str(level), meters_of(order.level_limits))
+    own = Account("task", f"{order.agent}/{order.skill}") if parent else Account("run", run.id)
+    above = parent.accounts[:-2] if parent else ()
+    accounts = (own, *above, run.agents[order.agent], run.levels[level])
+    task = space.tasks[id] = Task(id, run, parent, order, level, now, own, accounts, ticking_since=now)
+    _set_limits(task, order.limits)
+    run.tasks.append(task)
+    if parent:
+        parent.children.append(task)
+    _join(space.lines, order.agent, task)
+    return task
+
+
+def _set_limits(task: Task, limits: Amounts) -> None:
+    task.limits.update(limits)
+    task.account.limits.update(meters_of(limits))
+
+
+def _move(space: Space, task: Task, state: State) -> None:
+    if state not in TRANSITIONS[task.state]:
+        raise IllegalTransition(f"{task.id} cannot go from {task.state} to {state}")
+    if task.state == "queued":
+        _leave(space.lines, task.order.agent, task)
+    elif task.state == "ready":
+        _leave(space.ready, task.order.agent, task)
+    if state == "ready":
+        _join(space.ready, task.order.agent, task)
+    task.state = state
+    task.caught_up = False
+
+
+@_on(ev.TaskAdmitted)
+def _task_admitted(space: Space, task: Task, event: ev.TaskAdmitted, now: float) -> None:
+    _move(space, task, "ready")
+    _join(space.slots, task.order.agent, task)
+
+
+@_on(ev.TaskDelivered)
+def _task_delivered(space: Space, task: Task, event: ev.TaskDelivered, now: float) -> None:
+    _move(space, task, "running")
+    task.attempt += 1
+    task.worker = event.worker
+    task.caught_up = not task.calls
+    if task.blocked_at is not None:
+        task.blocked_at = now
+    if not task.calls:
+        task.version, task.first_left = event.version, event.left
+
+
+@_on(ev.TaskCaughtUp)
+def _task_caught_up(space: Space, task: Task, event: ev.TaskCaughtUp, now: float) -> None:
+    task.caught_up = True
+
+
+@_on(ev.TaskBlocked)
+def _task_blocked(space: Space, task: Task, event: ev.TaskBlocked, now: float) -> None:
+    task.blocked_at = now
+
+
+@_on(ev.TaskUnloaded)
+def _task_unloaded(space: Space, task: Task, event: ev.TaskUnloaded, now: float) -> None:
+    _move(space, task, "unloaded")
+    task.crashes += event.crashed
+
+
+@_on(ev.TaskParked)
+def _task_parked(space: Space, task: Task, event: ev.TaskParked, now: float) -> None:
+    _move(space, task, "parked")
+    task.blocked_at = None
+
+
+@_on(ev.TaskWoken)
+def _task_woken(space: Space, task: Task, event: ev.TaskWoken, now: float) -> None:
+    _move(space, task, "ready")
+
+
+@_on(ev.TaskFinishing)
+def _task_finishing(space: Space, task: Task, event: ev.TaskFinishing, now: float) -> None:
+    _move(space, task, "finishing")
+    task.output = event.output
+
+
+@_on(ev.TaskStopping)
+def _task_stopping(space: Space, task: Task, event: ev.TaskStopping, now: float) -> None:
+    _move(space, task, "stopping")
+    task.stop, task.output, task.error = event.stop, None, event.error
+
+
+@_on(ev.TaskEnded)
+def _task_ended(space: Space, task: Task, event: ev.TaskEnded, now: float) -> None:
+    _move(space, task, "ended")
+    task.stop, task.output, task.error = event.stop, event.output, event.error
+    task.ended_as = task.run.revision
+    task.run.stopped_clocks -= task.ticking_since is None
+    task.used, task.ticking_since = task.seconds(now), None
+    _leave(space.slots, task.order.agent, task)
+
+
+@_on(ev.CleanupBegun)
+def _cleanup_begun(space: Space, task: Task, event: ev.CleanupBegun, now: float) -> None:
+    task.cleaning = True
+
+
+@_on(ev.CleanupEnded)
+def _cleanup_ended(space: Space, task: Task, event: ev.CleanupEnded, now: float) -> None:
+    task.cleaning, task.cleaned = False, True
+
+
+@_on(ev.LimitsSet)
+def _limits_set(space: Space, task: Task, event: ev.LimitsSet, now: float) -> None:
+    _set_limits(task, event.limits)
+    if not event.by:
+        task.tightened.update(event.limits)
+
+
+@_on(ev.ClockStopped)
+def _clock_stopped(space: Space, task: Task, event: ev.ClockStopped, now: float) -> None:
+    task.used, task.ticking_since = task.seconds(now), None
+    task.run.stopped_clocks += 1
+
+
+@_on(ev.ClockStarted)
+def _clock_started(space: Space, task: Task, event: ev.ClockStarted, now: float) -> None:
+    task.ticking_since = now
+    task.run.stopped_clocks -= 1
+
+
+# Calls
+
+
+@_on(ev.CallMade)
+def _call_made(space: Space, task: Task, event: ev.CallMade, now: float) -> None:
+    request = event.request
+    call = (
+        Step(event.call, task, request)
+        if isinstance(request, rq.UseTool)
+        else Call(event.call, task, request)
+    )
+    task.calls[call.id] = call
+    task.pending[call] = None
+    task.blocked_at = None
+    for child in call.awaited():
+        child.watchers[call] = None
+    match request:
+        case rq.Sleep(seconds):
+            call.due = now + seconds
+        case rq.Emit(item):
+            task.emitted.append(item)
+        case rq.BoardWait(key, timeout=timeout):
+            call.due = None if timeout is None else now + timeout
+            _join(task.run.board.watchers, key, call)
+        case rq.BoardLock(key):
+            _join(task.run.board.locks, key, call)
+
+
+@_on(ev.CallQueued)
+def _call_queued(space: Space, task: Task, event: ev.CallQueued, now: float) -> None:
+    space.queued[task.calls[event.call]] = None
+
+
+@_on(ev.CallAnswered)
+def _call_answered(space: Space, task: Task, event: ev.CallAnswered, now: float) -> None:
+    call = task.calls[event.call]
+    call.answered, call.value, call.error, call.left = True, event.value, event.error, event.left
+    del task.pending[call]
+    space.queued.pop(call, None)
+    for child in call.awaited():
+        child.watchers.pop(call, None)
+    for child in _taken_by(call):
+        if child.taken_at is None:
+            child.taken_at = len(task.outcomes)
+    task.outcomes.append(call)
+    task.blocked_at, task.crashes = None, 0
+    match call.request:
+        case rq.BoardWait(key):
+            _leave(task.run.board.watchers, key, call)
+        case rq.BoardLock(key) if event.value is None:
+            _leave(task.run.board.locks, key, call)
+        case rq.BoardLock():
+            task.locks[call] = None
+
+
+def _taken_by(call: Call) -> list[Task]:
+    if call.value is None:
+        return []
+    match call.request:
+        case rq.TakeFirst():
+            return call.task.made_by(loads(call.value))
+        case rq.TakeResult() | rq.Delegate(spawn=False):
+            return call.awaited()
+    return []
+
+
+@_on(ev.Charged)
+def _charged(space: Space, task: Task, event: ev.Charged, now: float) -> None:
+    for account in _accounts(space, task, event.day):
+        add(account.spent, event.amounts)
+    add(task.run.by_day.setdefault(event.day, {}), event.amounts)
+    if isinstance(step := task.calls[event.call], Step):
+        add(step.charged, event.amounts)
+
+
+def _accounts(space: Space, task: Task, day: int) -> tuple[Account, ...]:
+    if day not in space.days:
+        space.days[day] = space.day(day)
+    return (*task.accounts, space.days[day])
+
+
+# Steps
+
+
+def _step(task: Task, call: str) -> Step:
+    step = task.calls[call]
+    assert isinstance(step, Step)
+    return step
+
+
+def _track(space: Space, step: Step, errand: ev.Mode | None) -> None:
+    step.errand = errand
+    (_join if errand else _leave)(space.errands, step.task.order.agent, step)
+    if step.worker or step.effect in ("unknown", "undoing"):
+        step.task.unsettled[step] = None
+    else:
+        step.task.unsettled.pop(step, None)
+
+
+@_on(ev.StepProven)
+def _step_proven(space: Space, task: Task, event: ev.StepProven, now: float) -> None:
+    _step(task, event.call).cleared = True
+
+
+@_on(ev.ErrandWanted)
+def _errand_wanted(space: Space, task: Task, event: ev.ErrandWanted, now: float) -> None:
+    step = _step(task, event.call)
+    step.due = None
+    _track(space, step, event.mode)
+
+
+@_on(ev.TryBegun)
+def _try_begun(space: Space, task: Task, event: ev.TryBegun, now: float) -> None:
+    step = _step(task, event.call)
+    step.tries.append(event.mode)
+    step.worker, step.hold, step.due = event.worker, event.hold, now + step.request.timeout
+    if event.mode == "act":
+        step.day = day_of(now)
+    if event.mode in ("act", "repeat"):
+        step.acted_until = step.due
+    for account in _accounts(space, task, step.day):
+        add(account.held, step.hold)
+    space.queued.pop(step, None)
+    _track(space, step, None)
+
+
+@_on(ev.TryEnded)
+def _try_ended(space: Space, task: Task, event: ev.TryEnded, now: float) -> None:
+    step = _step(task, event.call)
+    for account in _accounts(space, task, step.day):
+        add(account.held, negated(step.hold))
+    step.worker, step.hold, step.due, step.last_error = None, {}, None, event.error
+    step.raised += event.how == "raised"
+    _track(space, step, None)
+
+
+@_on(ev.TryPutOff)
+def _try_put_off(space: Space, task: Task, event: ev.TryPutOff, now: float) -> None:
+    _step(task, event.call).due = event.until
+
+
+@_on(ev.EffectChanged)
+def _effect_changed(space: Space, task: Task, event: ev.EffectChanged, now: float) -> None:
+    step, run = _step(task, event.call), task.run
+    if not step.effect_id:
+        run.effects.append(step)
+        step.effect_id = f"{run.id}.e{len(run.effects)}"
+    if event.result is not None:
+        step.result, step.stood_as = event.result, run.revision
+    if not step.worker:
+        step.due = None
+    step.effect, step.fresh_from = event.state, len(step.tries)
+    _track(space, step, None)
+
+
+# The board
+
+
+@_on(ev.BoardWritten)
+def _board_written(space: Space, task: Task, event: ev.BoardWritten, now: float) -> None:
+    put, board = task.calls[event.call].request, task.run.board
+    assert isinstance(put, rq.BoardPut)
+    board.write(
+        put.key, put.value, author=task.order.agent, task=task.id, trust=event.trust, append=put.append
+    )
+
+
+@_on(ev.LockReleased)
+def _lock_released(space: Space, task: Task, event: ev.LockReleased, now: float) -> None:
+    call = task.calls[event.call]
+    assert isinstance(call.request, rq.BoardLock)
+    del task.locks[call]
+    _leave(task.run.board.locks, call.request.key, call)
+
+
+# People
+
+
+@_on(ev.ItemOpened)
+def _item_opened(space: Space, task: Task, event: ev.ItemOpened, now: float) -> None:
+    call = task.calls[event.call] if event.call else None
+    item = Item(event.item, event.kind, task, call, event.text, now, event.expires)
+    task.run.items[item.id] = task.run.inbox[item.id] = item
+    if call:
+        call.item = item
+
+
+@_on(ev.ItemClosed)
+def _item_closed(space: Space, task: Task, event: ev.ItemClosed, now: float) -> None:
+    item = task.run.inbox.pop(event.item)
+    item.how, item.by = event.how, event.by
+    if item.call:
+        item.call.item = None
+    if isinstance(item.call, Step) and event.how == "approved":
+        item.call.cleared = True

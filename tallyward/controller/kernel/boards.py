@@ -1,0 +1,76 @@
+"""Reading, writing, awaiting and locking keys on a run's board."""
+
+from tallyward._errors import Conflict, Failure, InvalidInput
+from tallyward._json import MAX_BOARD_VALUE, MAX_MESSAGE, MIB
+from tallyward._values import Trust, lowest
+from tallyward.controller.kernel import events as ev
+from tallyward.controller.kernel import requests as rq
+from tallyward.controller.kernel.outcomes import answer, refuse
+from tallyward.controller.kernel.state import Call, Space
+
+
+def get(space: Space, call: Call, request: rq.BoardGet, now: float) -> ev.Events:
+    entry = call.task.run.board.entries.get(request.key)
+    yield from answer(space, call, now, entry.as_json() if entry else "null")
+
+
+def list_entries(space: Space, call: Call, request: rq.BoardList, now: float) -> ev.Events:
+    entries = call.task.run.board.entries
+    found = ",".join(entries[key].as_json() for key in sorted(entries) if key.startswith(request.prefix))
+    if len(found.encode()) > MAX_MESSAGE:
+        text = f"The entries under {request.prefix!r} are larger than the limit of {MAX_MESSAGE // MIB} MiB."
+        yield from refuse(space, call, now, Failure(InvalidInput.code, text, "Use a longer prefix."))
+    else:
+        yield from answer(space, call, now, f"[{found}]")
+
+
+def put(space: Space, call: Call, request: rq.BoardPut, now: float) -> ev.Events:
+    board = call.task.run.board
+    if error := _conflict(call, request) or _cannot_append(call, request):
+        yield from refuse(space, call, now, error)
+        return
+    # To every reader, what an agent wrote is another agent's word at best.
+    yield ev.BoardWritten(call.task.id, call.id, lowest(request.trust, Trust.MEDIUM))
+    yield from answer(space, call, now, "null" if request.append else board.entries[request.key].as_json())
+
+
+def wait(space: Space, call: Call, request: rq.BoardWait, now: float) -> ev.Events:
+    board = call.task.run.board
+    if entry := board.first_after(request.key, request.after):
+        yield from answer(space, call, now, entry.as_json())
+    elif call.due is not None and now >= call.due:
+        yield from answer(space, call, now, "null")
+
+
+def lock(space: Space, call: Call, request: rq.BoardLock, now: float) -> ev.Events:
+    if call.task.run.board.holder(request.key) is call:
+        yield from answer(space, call, now)
+
+
+def _conflict(call: Call, request: rq.BoardPut) -> Failure | None:
+    entry = call.task.run.board.entries.get(request.key)
+    version = entry.version if entry else 0
+    if request.expect is None or request.expect == version:
+        return None
+    found = f"{entry.author} wrote version {version}" if entry else "it has never been written"
+    return Failure(
+        Conflict.code,
+        f"The board key {request.key!r} was expected at version {request.expect}, but {found}.",
+        "Read it again, then write with the version that you read.",
+        facts={"key": request.key, "expected": str(request.expect), "version": str(version)},
+    )
+
+
+def _cannot_append(call: Call, request: rq.BoardPut) -> Failure | None:
+    if not request.append:
+        return None
+    entry = call.task.run.board.entries.get(request.key)
+    old = entry.value if entry else "[]"
+    if not old.lstrip().startswith("["):
+        return Failure(
+            InvalidInput.code, f"Cannot append to the board key {request.key!r}: it is not a list."
+        )
+    if len(old.encode()) + len(request.value.encode()) + bool(entry) > MAX_BOARD_VALUE:
+        text = f"The list at {request.key!r} would be larger than the limit of {MAX_BOARD_VALUE // MIB} MiB."
+        return Failure(InvalidInput.code, text, "Spread the items over several keys.")
+    return None

@@ -1,0 +1,179 @@
+"""What the world asks of the kernel. Commands are not stored; the events that they cause are."""
+
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from tallyward._budget import Amounts
+from tallyward._errors import Failure
+from tallyward._json import Json
+from tallyward._values import Verdict
+from tallyward.controller.kernel.events import Terms
+from tallyward.controller.kernel.requests import Order, Request
+
+# From the controller itself
+
+
+@dataclass(slots=True)
+class Deliver:
+    task: str
+    worker: str
+    version: str
+
+
+@dataclass(slots=True)
+class SendErrand:
+    task: str
+    call: str
+    worker: str
+
+
+@dataclass(slots=True)
+class Unload:
+    task: str
+    attempt: int
+    crashed: bool = False
+
+
+@dataclass(slots=True)
+class CutOff:
+    """The worker that had this step's running try no longer has it."""
+
+    task: str
+    call: str
+
+
+@dataclass(slots=True)
+class Unpark:
+    task: str
+
+
+@dataclass(slots=True)
+class Tick:
+    """Look at everything in a run that depends on the time."""
+
+    run: str
+
+
+# From a task's attempt
+
+
+@dataclass(slots=True)
+class MakeCall:
+    task: str
+    attempt: int
+    call: str
+    request: Request
+
+
+@dataclass(slots=True)
+class CatchUp:
+    task: str
+    attempt: int
+
+
+@dataclass(slots=True)
+class Block:
+    task: str
+    attempt: int
+    seen: int
+
+
+@dataclass(slots=True)
+class Diverge:
+    task: str
+    attempt: int
+    reason: str
+
+
+@dataclass(slots=True)
+class Succeed:
+    task: str
+    attempt: int
+    output: Json
+    seen: int
+    """How many outcomes its code was given. Results after those were never taken."""
+
+
+@dataclass(slots=True)
+class Fail:
+    task: str
+    attempt: int
+    error: Failure
+
+
+@dataclass(slots=True)
+class Report:
+    """How a try went. With neither a value nor an error, it was never started."""
+
+    task: str
+    call: str
+    number: int
+    value: Json | None = None
+    error: Failure | None = None
+    settled: Amounts = field(default_factory=dict)
+
+
+# From people
+
+
+@dataclass(slots=True)
+class Start:
+    run: str
+    order: Order
+    terms: Terms
+
+
+@dataclass(slots=True)
+class Cancel:
+    run: str
+    by: str
+
+
+@dataclass(slots=True)
+class Pause:
+    run: str
+    by: str
+
+
+@dataclass(slots=True)
+class Resume:
+    run: str
+    by: str
+    limits: Amounts = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Approve:
+    run: str
+    item: str
+    by: str
+
+
+@dataclass(slots=True)
+class Deny:
+    run: str
+    item: str
+    by: str
+    reason: str = ""
+
+
+@dataclass(slots=True)
+class Answer:
+    run: str
+    item: str
+    by: str
+    value: Json
+
+
+@dataclass(slots=True)
+class Settle:
+    run: str
+    effect: str
+    by: str
+    verdict: Verdict
+    result: Json = "null"
+
+
+FromAttempt: TypeAlias = MakeCall | CatchUp | Block | Diverge | Succeed | Fail | Unload
+FromPerson: TypeAlias = Cancel | Pause | Resume | Approve | Deny | Answer | Settle
+Command: TypeAlias = FromAttempt | FromPerson | Start | Deliver | SendErrand | CutOff | Unpark | Report | Tick

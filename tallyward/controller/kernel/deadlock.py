@@ -1,0 +1,110 @@
+"""Finding a deadlock as its last edge appears, and breaking it."""
+
+from collections.abc import Callable, Iterable
+
+from tallyward._errors import Deadlock, Failure
+from tallyward.controller.kernel import events as ev
+from tallyward.controller.kernel import requests as rq
+from tallyward.controller.kernel import stopping
+from tallyward.controller.kernel.outcomes import refuse
+from tallyward.controller.kernel.state import Space, Task
+from tallyward.controller.kernel.waits import Graph, Wait, stuck
+
+_MAX_LINES = 50
+_FIXES = {
+    "lock": "Take locks in the same order everywhere, and hold none while waiting for a task that needs it.",
+    "key": "Write the key before waiting for another, or give the wait a timeout.",
+    "slot": "Raise max_open_tasks, or do not delegate to an agent whose slots the callers can fill.",
+}
+
+
+def check(space: Space, task: Task, now: float) -> ev.Events:
+    """Break every deadlock that holds `task` up."""
+    while task in (graph := stuck(space, [task], lambda wait: wait.kind in ("work", "person"))):
+        knot = _knot(graph, task)
+        # Waiting for a child closes no cycle by itself, so some member always has another kind of wait.
+        choices = [(member, wait) for member in knot for wait in graph[member] if wait.kind != "child"]
+        victim, wait = min(choices, key=lambda choice: _cost(choice[0]))
+        error = _explain(space, graph, knot, victim, wait)
+        if wait.call:
+            yield from refuse(space, wait.call, now, error)
+        else:
+            yield from stopping.stop(victim, error)
+
+
+def _knot(graph: Graph, start: Task) -> list[Task]:
+    """Stuck tasks that wait only for each other. Those who merely queue behind them are left out."""
+    ahead = {task: [t for wait in waits for t in wait.tasks if t in graph] for task, waits in graph.items()}
+    behind: dict[Task, list[Task]] = {task: [] for task in graph}
+    for task, others in ahead.items():
+        for other in others:
+            behind[other].append(task)
+    while True:
+        reached, returning = _reach(start, ahead.__getitem__), _reach(start, behind.__getitem__)
+        if not (beyond := [task for task in reached if task not in returning]):
+            return list(reached)
+        start = beyond[-1]
+
+
+def _reach(start: Task, neighbours: Callable[[Task], Iterable[Task]]) -> dict[Task, None]:
+    found, queue = {start: None}, [start]
+    for task in queue:
+        for other in neighbours(task):
+            if other not in found:
+                found[other] = None
+                queue.append(other)
+    return found
+
+
+def _cost(task: Task) -> tuple[int, float, int]:
+    """Least to undo, then youngest."""
+    return _to_undo(task), -task.created_at, -int(task.id.rpartition("t")[2])
+
+
+def _to_undo(task: Task) -> int:
+    return sum(step.effect == "standing" for step in stopping.effects_below(task))
+
+
+def _explain(space: Space, graph: Graph, knot: list[Task], victim: Task, broken: Wait) -> Failure:
+    lines = [
+        f"  {task.label}{_holdings(task)} waits for {' or '.join(map(describe, graph[task]))}"
+        for task in knot[:_MAX_LINES]
+    ]
+    if len(knot) > _MAX_LINES:
+        lines.append(f"  and {len(knot) - _MAX_LINES} more")
+    head = f"{len(knot)} tasks wait on each other" if len(knot) > 1 else "a task waits for what cannot come"
+    effects = _to_undo(victim)
+    why = f"{effects} to undo, the least" if effects else "nothing to undo"
+    rest = "; the rest go on" if len(knot) > 1 else ""
+    return Failure(
+        Deadlock.code,
+        "\n".join([f"Deadlock: {head}.", *lines, f"  Ended the wait of {victim.label} ({why}){rest}."]),
+        _FIXES[broken.kind],
+        facts={"victim": victim.id, "tasks": " ".join(task.id for task in knot[:_MAX_LINES])},
+    )
+
+
+def _holdings(task: Task) -> str:
+    held = [f"lock {call.request.key!r}" for call in task.locks if isinstance(call.request, rq.BoardLock)]
+    if task.order.slots is not None and task.state != "queued":
+        held.append(f"a slot of {task.order.agent}")
+    return f" holds {', '.join(held)} and" if held else ""
+
+
+def describe(wait: Wait) -> str:
+    """A wait for other tasks, as the object of "waits for"."""
+    others = ", ".join(task.label for task in wait.tasks[:3])
+    if len(wait.tasks) > 3:
+        others += f" and {len(wait.tasks) - 3} more"
+    match wait.call.request if wait.call else None:
+        case None:
+            return f"a slot of {wait.tasks[0].order.agent} (all {len(wait.tasks)} taken), held by {others}"
+        case rq.BoardLock(key):
+            return f"lock {key!r}, held by {others}"
+        case rq.BoardWait(key):
+            return f"key {key!r}, " + (
+                f"which {others} could write" if others else "which no live task can write"
+            )
+        case rq.TakeFirst():
+            return f"{wait.need} of {others}"
+    return others

@@ -1,0 +1,73 @@
+"""Whether a tool call may go ahead: permission, business rule, and approval or evidence."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tallyward._budget import describe
+from tallyward._errors import Failure, Forbidden
+from tallyward._evidence import Evidence
+from tallyward._json import Json
+from tallyward._values import Risk, Trust
+from tallyward.controller.kernel import events as ev
+from tallyward.controller.kernel.admission import Decision
+from tallyward.controller.kernel.inbox import open_item
+from tallyward.controller.kernel.state import Run, Step
+
+
+def prohibition(step: Step) -> Failure | None:
+    if step.request.risk is Risk.FORBIDDEN:
+        return Failure(
+            Forbidden.code, f"The tool {step.label} is forbidden (R4), and no approval can allow it."
+        )
+    if step.request.objection:
+        return Failure(Forbidden.code, f"The rule of {step.label} refused the call: {step.request.objection}")
+    return None
+
+
+def gate(step: Step, now: float) -> Decision:
+    """True if the step may act. Otherwise a person has been asked."""
+    tool, terms = step.request, step.task.run.terms
+    gated_from = Risk.READ if terms.autonomy == "in-the-loop" else Risk.HIGH
+    if step.cleared or not (tool.flagged or tool.risk >= gated_from):
+        return True
+    if terms.autonomy == "autonomous" and not tool.flagged and (sources := _proof(step)):
+        yield ev.StepProven(step.task.id, step.id, sources)
+        return True
+    spend = f", spending up to {describe(tool.reserve)}" if tool.reserve else ""
+    undo = f" It {'can' if tool.can_undo else 'cannot'} be undone." if step.writes else ""
+    text = f"{' > '.join(step.task.path)} wants to call {tool.name} (R{tool.risk}){spend}.{undo}"
+    yield open_item(step.task, "approval", text, step, expires=now + terms.approval_timeout)
+    return False
+
+
+class _Result(NamedTuple):
+    agent: str
+    source: str
+    trust: Trust
+    value: Json
+
+
+def _proof(step: Step) -> tuple[str, ...]:
+    """The sources that bear the call out: one of high trust, or medium ones from two agents."""
+    if not step.request.evidence:
+        return ()
+    evidence = Evidence(step.request.evidence)
+    medium: dict[str, str] = {}
+    for agent, source, trust, value in _results(step.task.run):
+        if trust is not Trust.LOW and evidence.holds(step.request.arguments, value, agent, source):
+            if trust is Trust.HIGH:
+                return (f"{agent}.{source}",)
+            medium.setdefault(agent, f"{agent}.{source}")
+            if len(medium) == 2:
+                return tuple(medium.values())
+    return ()
+
+
+def _results(run: Run) -> Iterator[_Result]:
+    for task in run.tasks:
+        agent = task.order.agent
+        for call in task.outcomes:
+            if isinstance(call, Step) and call.value is not None and call.effect in (None, "standing"):
+                yield _Result(agent, call.request.name, call.request.trust, call.value)
+        if task.succeeded and task.output is not None:
+            yield _Result(agent, task.order.skill, Trust.MEDIUM, task.output)

@@ -1,0 +1,152 @@
+"""What a task can ask of the controller. These records are stored: see `events`."""
+
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from tallyward._budget import Amounts
+from tallyward._errors import Failure
+from tallyward._json import Json
+from tallyward._values import Risk, Trust
+
+
+class Order(Struct, frozen=True, omit_defaults=True):
+    """A task to be done, with the limits that were configured when it was asked for."""
+
+    agent: str
+    skill: str
+    input: Json
+    digest: str
+    limits: Amounts = {}
+    agent_limits: Amounts = {}
+    level_limits: Amounts = {}
+    slots: int | None = None
+    """How many tasks the agent may have open."""
+
+
+class _Request(Struct, frozen=True, tag=True, omit_defaults=True):
+    pass
+
+
+class UseTool(_Request, frozen=True):
+    name: str
+    arguments: Json
+    risk: Risk
+    timeout: float
+    trust: Trust
+    reserve: Amounts = {}
+    retries: int = 0
+    idempotent: bool = False
+    can_undo: bool = False
+    can_reconcile: bool = False
+    flagged: bool = False
+    objection: str = ""
+    evidence: str = ""
+
+
+class Delegate(_Request, frozen=True):
+    order: Order
+    spawn: bool = False
+
+
+class TakeResult(_Request, frozen=True):
+    child: str
+    """Here and below, a child is named by the call that made it."""
+
+
+class TakeFirst(_Request, frozen=True):
+    children: tuple[str, ...]
+    need: int
+
+
+class TakeItem(_Request, frozen=True):
+    child: str
+    index: int
+
+
+class Withdraw(_Request, frozen=True):
+    call: str
+    even_if_taken: bool = False
+
+
+class Emit(_Request, frozen=True):
+    item: Json
+
+
+class Ask(_Request, frozen=True):
+    question: str
+    schema: Json
+
+
+class Limit(_Request, frozen=True):
+    limits: Amounts
+
+
+class Discover(_Request, frozen=True):
+    text: str
+    tags: tuple[str, ...]
+    matches: Json
+    """What the registry found. It changes over time, so it is recorded."""
+
+
+class Sleep(_Request, frozen=True):
+    seconds: float
+
+
+class Now(_Request, frozen=True):
+    pass
+
+
+class BoardGet(_Request, frozen=True):
+    key: str
+
+
+class BoardList(_Request, frozen=True):
+    prefix: str
+
+
+class BoardPut(_Request, frozen=True):
+    key: str
+    value: Json
+    trust: Trust
+    expect: int | None = None
+    append: bool = False
+
+
+class BoardWait(_Request, frozen=True):
+    key: str
+    after: int = 0
+    timeout: float | None = None
+
+
+class BoardLock(_Request, frozen=True):
+    key: str
+
+
+class Refused(_Request, frozen=True):
+    """A request that was malformed or named no agent. Its error is recorded like any outcome."""
+
+    kind: str
+    error: Failure
+
+
+Request: TypeAlias = (
+    UseTool
+    | Delegate
+    | TakeResult
+    | TakeFirst
+    | TakeItem
+    | Withdraw
+    | Emit
+    | Ask
+    | Limit
+    | Discover
+    | Sleep
+    | Now
+    | BoardGet
+    | BoardList
+    | BoardPut
+    | BoardWait
+    | BoardLock
+    | Refused
+)

@@ -1,0 +1,246 @@
+"""The run tree. Only `apply` writes to it.
+
+Dicts with None values are ordered sets: order decides who is served first, and keeps every run of the
+kernel the same for the same commands.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from math import inf
+
+from tallyward._budget import Amounts
+from tallyward._errors import Failure
+from tallyward._json import Json
+from tallyward._values import EffectState, ItemKind, Risk, Stop
+from tallyward.blackboard import BoardState
+from tallyward.controller.kernel import requests as rq
+from tallyward.controller.kernel.events import Closing, Mode, Terms
+from tallyward.controller.kernel.ledger import Account
+from tallyward.controller.kernel.transitions import State
+
+
+@dataclass(slots=True, eq=False)
+class Space:
+    day_limits: Amounts = field(default_factory=dict)
+    unload_after: float = inf
+    """Seconds that a blocked task stays on its worker."""
+    runs: dict[str, Run] = field(default_factory=dict)
+    tasks: dict[str, Task] = field(default_factory=dict)
+    days: dict[int, Account] = field(default_factory=dict)
+    slots: dict[str, dict[Task, None]] = field(default_factory=dict)
+    """By agent, the tasks that are begun and not ended."""
+    lines: dict[str, dict[Task, None]] = field(default_factory=dict)
+    """By agent, the tasks that wait for a slot."""
+    ready: dict[str, dict[Task, None]] = field(default_factory=dict)
+    """By agent, the tasks that wait for a worker."""
+    errands: dict[str, dict[Step, None]] = field(default_factory=dict)
+    """By agent, the steps that wait for a worker."""
+    queued: dict[Call, None] = field(default_factory=dict)
+    """Calls that wait for other steps' holds, or for a pause to end."""
+
+    def day(self, day: int) -> Account:
+        return self.days.get(day) or Account("day", str(day), self.day_limits)
+
+
+@dataclass(slots=True, eq=False)
+class Run:
+    id: str
+    terms: Terms
+    started_at: float
+    root: Task = field(init=False)
+    tasks: list[Task] = field(default_factory=list)
+    agents: dict[str, Account] = field(default_factory=dict)
+    levels: dict[int, Account] = field(default_factory=dict)
+    by_day: dict[int, Amounts] = field(default_factory=dict)
+    """This run's share of each day's spend."""
+    board: BoardState[Call] = field(default_factory=BoardState)
+    effects: list[Step] = field(default_factory=list)
+    items: dict[str, Item] = field(default_factory=dict)
+    inbox: dict[str, Item] = field(default_factory=dict)
+    """The items that are still open."""
+    paused: bool = False
+    stopped_clocks: int = 0
+    closed: bool = False
+    revision: int = 0
+    """How many events it has."""
+
+
+@dataclass(slots=True, eq=False)
+class Task:
+    id: str
+    run: Run
+    parent: Task | None
+    order: rq.Order
+    level: int
+    created_at: float
+    account: Account
+    accounts: tuple[Account, ...]
+    """All that its steps are charged to, but for the day's: its own, its ancestors', its agent's, its level's."""
+    limits: Amounts = field(default_factory=dict)
+    """Its own, with `time`, `deadline` and `depth`."""
+    tightened: Amounts = field(default_factory=dict)
+    """Those that its own code set. No top-up loosens them."""
+    state: State = "queued"
+
+    attempt: int = 0
+    worker: str = ""
+    version: str = ""
+    """Of the code that it began on."""
+    first_left: Amounts = field(default_factory=dict)
+    caught_up: bool = False
+    """The current attempt has made every recorded call, so it may act."""
+    blocked_at: float | None = None
+    """Since when every branch has waited on a call."""
+    crashes: int = 0
+    """Workers that died under it since its last outcome."""
+
+    calls: dict[str, Call] = field(default_factory=dict)
+    pending: dict[Call, None] = field(default_factory=dict)
+    outcomes: list[Call] = field(default_factory=list)
+    """Answered calls, in the order in which every attempt is given them."""
+    unsettled: dict[Step, None] = field(default_factory=dict)
+    """Steps that are running, of unknown outcome, or being undone."""
+    locks: dict[Call, None] = field(default_factory=dict)
+    emitted: list[Json] = field(default_factory=list)
+
+    children: list[Task] = field(default_factory=list)
+    watchers: dict[Call, None] = field(default_factory=dict)
+    """The parent's pending calls that wait on this task."""
+    taken_at: int | None = None
+    """The place in the parent's outcomes where its result was first handed over."""
+    cleaning: bool = False
+    cleaned: bool = False
+
+    used: float = 0.0
+    """Seconds on its clock before `ticking_since`."""
+    ticking_since: float | None = None
+
+    stop: Stop | None = None
+    output: Json | None = None
+    error: Failure | None = None
+    ended_as: int = 0
+    """The run's revision when it ended, which orders siblings."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.order.agent}/{self.order.skill}"
+
+    @property
+    def path(self) -> tuple[str, ...]:
+        return tuple(task.name for task in self.lineage())[::-1]
+
+    @property
+    def active(self) -> bool:
+        """Its code may still make calls."""
+        return self.state not in ("finishing", "stopping", "ended")
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.id})"
+
+    @property
+    def succeeded(self) -> bool:
+        """It has a result, and that has not been thrown away."""
+        return self.stop == "success" and not (self.cleaning or self.cleaned)
+
+    def lineage(self) -> Iterator[Task]:
+        """Itself, then its ancestors."""
+        task: Task | None = self
+        while task:
+            yield task
+            task = task.parent
+
+    def subtree(self) -> list[Task]:
+        """Itself and its descendants, parents before children."""
+        tasks = [self]
+        for task in tasks:
+            tasks.extend(task.children)
+        return tasks
+
+    def made_by(self, calls: Iterable[str]) -> list[Task]:
+        """The children that these calls of its own made."""
+        makers = (self.calls.get(call) for call in calls)
+        return [maker.child for maker in makers if maker and maker.child]
+
+    def seconds(self, now: float) -> float:
+        return self.used + (0.0 if self.ticking_since is None else max(now - self.ticking_since, 0.0))
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    id: str
+    task: Task
+    request: rq.Request
+    due: float | None = None
+    """When its sleep, wait, try or backoff is over."""
+    child: Task | None = None
+    item: Item | None = None
+    """The open inbox item about it."""
+    answered: bool = False
+    value: Json | None = None
+    error: Failure | None = None
+    left: Amounts | None = None
+
+    def awaited(self) -> list[Task]:
+        """The children that it is about."""
+        match self.request:
+            case rq.TakeResult(child) | rq.TakeItem(child) | rq.Withdraw(child):
+                return self.task.made_by([child])
+            case rq.TakeFirst(children):
+                return self.task.made_by(children)
+        return [self.child] if self.child else []
+
+
+@dataclass(slots=True, eq=False)
+class Step(Call):
+    """A call of a tool. It can outlive its answer: a write is followed until its outcome is known."""
+
+    request: rq.UseTool
+    cleared: bool = False
+    """A person or evidence let it through its gate."""
+    tries: list[Mode] = field(default_factory=list)
+    raised: int = 0
+    """How many of its tries raised."""
+    last_error: Failure | None = None
+    worker: str | None = None
+    """Who has the newest try, while that is running."""
+    errand: Mode | None = None
+    acted_until: float = 0.0
+    """When the timeout of its newest write passes."""
+    hold: Amounts = field(default_factory=dict)
+    charged: Amounts = field(default_factory=dict)
+    day: int = 0
+    effect: EffectState | None = None
+    effect_id: str = ""
+    result: Json | None = None
+    stood_as: int = 0
+    """The run's revision when its effect became known, which orders undo."""
+    fresh_from: int = 0
+    """Where in `tries` the current bounded series of errands began."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.task.order.agent}.{self.request.name}"
+
+    @property
+    def writes(self) -> bool:
+        return self.request.risk >= Risk.REVERSIBLE
+
+
+@dataclass(slots=True, eq=False)
+class Item:
+    id: str
+    kind: ItemKind
+    task: Task
+    call: Call | None
+    text: str
+    created_at: float
+    expires: float | None
+    how: Closing | None = None
+    by: str = ""
+
+
+def day_of(now: float) -> int:
+    return int(now // 86400)
