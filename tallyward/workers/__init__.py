@@ -1,0 +1,8 @@
+"""Writing native agents, and the process that hosts them."""
+
+from tallyward.workers._agent import Agent
+from tallyward.workers._context import Context
+from tallyward.workers._handle import Handle
+from tallyward.workers._tool import ToolContext
+
+__all__ = ["Agent", "Context", "Handle", "ToolContext"]

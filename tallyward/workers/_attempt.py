@@ -1,0 +1,222 @@
+"""One delivery of a task: its code runs from the top, and recorded outcomes are handed back.
+
+The rules of replay:
+
+- A call is known by its kind, arguments and occurrence, never by its position.
+- Outcomes are released in journal order, each only once the code has come to rest after the last. Live and
+  replayed attempts do the same, so concurrent branches interleave the same way in both.
+- No new call is sent until every recorded one has been made again.
+- Code that cannot get that far has diverged. It is not told; the controller parks the task.
+"""
+
+import asyncio
+from collections import Counter, deque
+from collections.abc import Callable, Coroutine, Mapping
+from decimal import Decimal
+from hashlib import blake2b
+from typing import Any
+
+from tallyward._budget import Amounts
+from tallyward._errors import AgentError, Forbidden, as_error, as_failure
+from tallyward._json import Json
+from tallyward.protos import control_pb2 as pb
+from tallyward.protos.frames import read_failure
+from tallyward.protos.grant import Ending, Grant
+from tallyward.workers._branches import Branches, current
+
+STALL = 30.0
+"""Seconds that a replay may hold a new call back, with no progress, before it counts as diverged."""
+_UNLOAD_PATIENCE = 5.0
+
+
+class Attempt:
+    def __init__(self, grant: Grant, send: Callable[[pb.WorkerFrame], None]) -> None:
+        self.grant = grant
+        self.fenced = False
+        self.invocations: dict[str, Any] = {}
+        """By call id, how to run each tool call that the code is waiting on."""
+        self._send_frame = send
+        self._branches = Branches(self._at_rest)
+        self._ending: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
+        self._left: Mapping[str, str | Decimal] = grant.left
+
+        self._occurrences: Counter[str] = Counter()
+        self._waiting: dict[str, asyncio.Future[pb.Outcome]] = {}
+        self._outcomes: deque[pb.Outcome] = deque()
+        self._seen = 0
+        self._reported_blocked = False
+        self._withdrawals: set[asyncio.Future[pb.Outcome]] = set()
+
+        self._recalled = asyncio.Event()
+        self._replaying = grant.replay
+        self._unclaimed: dict[str, str] = {}
+        self._held: list[pb.Call] = []
+        self._stall: asyncio.TimerHandle | None = None
+
+    @property
+    def left(self) -> Amounts:
+        """The budget as of the last outcome, which is the same on replay."""
+        return {name: Decimal(amount) for name, amount in sorted(self._left.items())}
+
+    async def run(self, skill: Callable[[], Coroutine[Any, Any, Json]]) -> Ending:
+        try:
+            if self.grant.replay:
+                self._send(pb.WorkerFrame(recall=pb.Recall()))
+                await self._recalled.wait()
+            self._branches.start(self._run_skill(skill), self.grant.task)
+            return await self._ending
+        finally:
+            self.fence()
+            if leftovers := list(self._branches.tasks):
+                await asyncio.wait(leftovers, timeout=_UNLOAD_PATIENCE)
+
+    def fence(self) -> None:
+        """From now on the code can begin nothing, so its `finally` blocks record nothing."""
+        if not self.fenced:
+            self.fenced = True
+            self._progress()
+            for task in self._branches.tasks:
+                if task is not asyncio.current_task():
+                    task.cancel()
+
+    def receive(self, frame: pb.ControllerFrame, kind: str) -> None:
+        if kind == "recorded":
+            if not self._unclaimed:
+                # Outcomes that crossed the request for history are in that history too.
+                self._outcomes.clear()
+            self._unclaimed[frame.recorded.call] = frame.recorded.summary
+        elif kind == "recalled":
+            self._recalled.set()
+        else:
+            self._outcomes.append(frame.outcome)
+            if not self._branches.moving and (self._recalled.is_set() or not self.grant.replay):
+                self._at_rest()
+
+    async def call(self, request: pb.Call, identity: str = "", invocation: object = None) -> Json:
+        """Give `request` its id and return its outcome. `identity` stands in for its arguments in the id."""
+        answered = await self._make(request, identity)
+        if invocation:
+            self.invocations[request.id] = invocation
+        try:
+            outcome = await answered
+        except asyncio.CancelledError:
+            if not self.fenced:
+                await self.withdraw(request.id, even_if_taken=True)
+            raise
+        finally:
+            self.invocations.pop(request.id, None)
+        if outcome.HasField("error"):
+            raise as_error(read_failure(outcome.error))
+        return outcome.value
+
+    async def withdraw(self, call: str, *, even_if_taken: bool = False) -> None:
+        answered = await self._make(pb.Call(withdraw=pb.Withdraw(call=call, even_if_taken=even_if_taken)), "")
+        self._withdrawals.add(answered)
+        answered.add_done_callback(self._withdrawals.discard)
+        await answered
+
+    async def _make(self, request: pb.Call, identity: str) -> asyncio.Future[pb.Outcome]:
+        if self.fenced:
+            # Yield first, or code that swallows the error and tries again would hold the loop for good.
+            await asyncio.sleep(0)
+            raise asyncio.CancelledError
+        if current.get() is not self._branches:
+            raise Forbidden(
+                "A Context works only inside its own skill. Tools are leaves: they take no steps."
+            )
+        kind = request.WhichOneof("request")
+        known_by = (
+            f"{kind} {identity}".encode() if identity else request.SerializeToString(deterministic=True)
+        )
+        name = blake2b(known_by, digest_size=8).hexdigest()
+        self._occurrences[name] += 1
+        request.id = f"{name}.{self._occurrences[name]}"
+        answered = self._waiting[request.id] = asyncio.get_running_loop().create_future()
+        self._branches.calls.add(answered)
+        self._reported_blocked = False
+        if not self._replaying:
+            self._send(pb.WorkerFrame(call=request))
+        elif self._unclaimed.pop(request.id, None) is None:
+            self._held.append(request)
+        else:
+            self._progress()
+        return answered
+
+    async def _run_skill(self, skill: Callable[[], Coroutine[Any, Any, Json]]) -> None:
+        try:
+            ending = Ending(output=await skill(), seen=self._seen)
+        except asyncio.CancelledError:
+            if self.fenced:
+                raise
+            ending = Ending(
+                self._seen, error=as_failure(AgentError("The skill was cancelled by its own code."))
+            )
+        except (Exception, BaseExceptionGroup, SystemExit) as error:
+            ending = Ending(self._seen, error=as_failure(error))
+        if self._unclaimed:
+            self._diverge(f"failed ({ending.error.message})" if ending.error else "returned")
+            return
+        if self._withdrawals and not self.fenced:
+            # The ending travels apart from the frames, and must not overtake one that discards a result.
+            await asyncio.wait(self._withdrawals)
+        if not self.fenced:
+            self.fence()
+            self._ending.set_result(ending)
+
+    def _at_rest(self) -> None:
+        if self.fenced:
+            return
+        if self._replaying and not self._unclaimed:
+            self._catch_up()
+        while self._outcomes and (answered := self._waiting.pop(self._outcomes[0].call, None)):
+            outcome = self._outcomes.popleft()
+            self._seen += 1
+            self._reported_blocked = False
+            self._progress()
+            # A withdrawn call's branch is ended by whatever cancelled it the first time, not by an outcome.
+            if not (outcome.withdrawn or answered.done()):
+                self._branches.calls.discard(answered)
+                self._left = outcome.left
+                answered.set_result(outcome)
+                self._branches.stir()
+                return
+        if self._replaying:
+            self._judge_replay()
+        elif self._waiting and not self._reported_blocked and self._branches.all_wait_on_calls():
+            self._reported_blocked = True
+            self._send(pb.WorkerFrame(blocked=pb.Blocked(seen=self._seen)))
+
+    def _catch_up(self) -> None:
+        self._replaying = False
+        self._send(pb.WorkerFrame(caught_up=pb.CaughtUp()))
+        for request in self._held:
+            self._send(pb.WorkerFrame(call=request))
+        self._held.clear()
+
+    def _judge_replay(self) -> None:
+        instead = f"asked for {_summary(self._held[0])}" if self._held else "went no further"
+        if self._branches.all_wait_on_calls():
+            self._diverge(instead)
+        elif self._held and not self._stall:
+            self._stall = asyncio.get_running_loop().call_later(STALL, self._diverge, instead)
+
+    def _progress(self) -> None:
+        if self._stall:
+            self._stall.cancel()
+            self._stall = None
+
+    def _diverge(self, instead: str) -> None:
+        expected = next(iter(self._unclaimed.values()))
+        reason = f"it had gone on to {expected}, but now it {instead}."
+        self._send(pb.WorkerFrame(diverged=pb.Diverged(reason=reason)))
+        self.fence()
+
+    def _send(self, frame: pb.WorkerFrame) -> None:
+        if not self.fenced:
+            frame.task, frame.attempt, frame.token = self.grant.task, self.grant.attempt, self.grant.token
+            self._send_frame(frame)
+
+
+def _summary(request: pb.Call) -> str:
+    kind = (request.WhichOneof("request") or "").replace("_", " ")
+    return f"{kind} {request.use_tool.name or request.delegate.target}".strip()

@@ -1,0 +1,174 @@
+"""Tools: what an agent does to the world."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, cast
+
+import msgspec
+from typing_extensions import TypeVar
+
+from tallyward._budget import Amount, Amounts, Budget, budget_of, read_spend, write_amounts
+from tallyward._codec import Codec, fingerprint
+from tallyward._errors import CheckFailed, Forbidden, as_failure
+from tallyward._json import Json, checked, dumps, embed
+from tallyward._values import Risk, Trust
+from tallyward.protos import control_pb2 as pb
+from tallyward.workers._signature import Signature
+
+if TYPE_CHECKING:
+    from tallyward.workers._context import Context
+
+Deps = TypeVar("Deps", default=Any, covariant=True)
+P = ParamSpec("P")
+R = TypeVar("R")
+
+DEFAULT_TIMEOUT = 60.0
+DEFAULT_RETRIES = 2
+
+
+class ToolContext(Generic[Deps]):
+    """What a tool, its undo or its reconcile is given."""
+
+    def __init__(self, key: str, deps: Deps, labels: Mapping[str, str], left: Amounts) -> None:
+        self.key = key
+        """The same on every try of this call. Give it to the vendor as the idempotency key."""
+        self.labels: Mapping[str, str] = MappingProxyType(labels)
+        self._deps = deps
+        self._left = left
+        self._settled: Amounts = {}
+
+    @property
+    def deps(self) -> Deps:
+        return self._deps
+
+    @property
+    def budget(self) -> Budget:
+        """What the task has left, this call's reservation included."""
+        return budget_of(self._left)
+
+    def settle(self, amounts: Mapping[str, Amount]) -> None:
+        """Say what was really spent or, in an undo, refunded. Meters left out keep what was reserved."""
+        self._settled |= read_spend(amounts)
+
+
+@dataclass(frozen=True, slots=True)
+class Invocation:
+    """A call with its arguments bound, ready for the controller's word."""
+
+    timeout: float
+    act: Callable[[ToolContext[Any]], Awaitable[Json]]
+    reconcile: Callable[[ToolContext[Any]], Awaitable[Json]] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolOptions:
+    risk: Risk
+    undo: Callable[..., Awaitable[object]] | None
+    idempotent: bool
+    reconcile: Callable[..., Awaitable[object]] | None
+    spend: Callable[..., Mapping[str, Amount]] | Mapping[str, Amount] | None
+    timeout: float
+    retries: int
+    rule: Callable[..., bool | str | None] | None
+    approve_if: Callable[..., bool] | None
+    evidence: str
+    trust: Trust
+    scope: Mapping[str, Any] = field(repr=False)
+
+
+class Tool(Generic[P, R]):
+    """Calling one from a skill takes a step: the controller checks, reserves and journals it first."""
+
+    def __init__(self, agent: str, function: Callable[..., Awaitable[R]], options: ToolOptions) -> None:
+        self.__name__, self.__doc__ = function.__name__, function.__doc__
+        self._agent, self._function, self._options = agent, function, options
+        self._label = f"{agent}.{self.__name__}"
+        self._signature = Signature(function, f"The tool {self._label}", options.scope)
+
+    async def __call__(self, ctx: Context[Any], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        if isinstance(ctx, ToolContext):
+            raise Forbidden(f"A tool cannot call the tool {self._label}. Call both from the skill.")
+        attempt = ctx._attempt
+        if attempt.grant.agent != self._agent:
+            raise Forbidden(f"{attempt.grant.agent} cannot call {self._label}. Delegate to {self._agent}.")
+        bound = self._signature.after_context.bind(*args, **kwargs)
+        bound.apply_defaults()
+        written = {}
+        for name, codec in self._signature.parameters.items():
+            what = f"The argument {name} of {self._label}"
+            # A copy, so that what acts is what was approved, whatever the skill does to it meanwhile.
+            bound.arguments[name] = copy.deepcopy(codec.validate(bound.arguments[name], what))
+            written[name] = embed(codec.encode(bound.arguments[name], what))
+        arguments = checked(dumps(written), f"The arguments of {self._label}")
+        identity = f"{self.__name__} {fingerprint(bound.arguments, arguments)}"
+        result = await attempt.call(self._request(bound, arguments), identity, self._invocation(bound))
+        return cast(R, self._read_result(result, self._signature.result))
+
+    def _request(self, bound: inspect.BoundArguments, arguments: Json) -> pb.Call:
+        options = self._options
+        spend = options.spend(*bound.args, **bound.kwargs) if callable(options.spend) else options.spend
+        return pb.Call(
+            use_tool=pb.UseTool(
+                name=self.__name__,
+                arguments=arguments,
+                risk=options.risk,
+                reserve=write_amounts(read_spend({} if spend is None else spend)),
+                timeout=options.timeout,
+                retries=options.retries,
+                idempotent=options.idempotent,
+                can_undo=options.undo is not None,
+                can_reconcile=options.reconcile is not None,
+                flagged=bool(options.approve_if and options.approve_if(*bound.args, **bound.kwargs)),
+                objection=_objection(options.rule, bound) if options.rule else "",
+                evidence=options.evidence,
+                trust=options.trust,
+            )
+        )
+
+    def _invocation(self, bound: inspect.BoundArguments) -> Invocation:
+        def calling(
+            function: Callable[..., Awaitable[object]],
+        ) -> Callable[[ToolContext[Any]], Awaitable[Json]]:
+            async def call(ctx: ToolContext[Any]) -> Json:
+                codec, what = self._signature.result, f"The result of {self._label}"
+                result = await function(ctx, *bound.args, **bound.kwargs)
+                return codec.encode(codec.validate(result, what, CheckFailed), what)
+
+            return call
+
+        reconcile = self._options.reconcile
+        return Invocation(self._options.timeout, calling(self._function), reconcile and calling(reconcile))
+
+    def _from_journal(self, arguments: Json) -> Invocation:
+        written = msgspec.json.decode(arguments, type=dict[str, msgspec.Raw])
+        bound = self._signature.after_context.bind_partial()
+        for name, codec in self._signature.parameters.items():
+            if name in written:
+                what = f"The recorded argument {name} of {self._label}"
+                bound.arguments[name] = codec.decode(bytes(written[name]).decode(), what)
+        return self._invocation(bound)
+
+    async def _undo(self, ctx: ToolContext[Any], result: Json) -> Json:
+        if not (undo := self._options.undo):
+            raise Forbidden(f"{self._label} no longer has an undo.")
+        await undo(ctx, self._read_result(result, self._signature.result))
+        return "null"
+
+    def _read_result(self, result: Json, codec: Codec) -> Any:
+        # A person who settles a write as done need not know its result.
+        return None if result == "null" else codec.decode(result, f"The result of {self._label}", CheckFailed)
+
+
+def _objection(rule: Callable[..., bool | str | None], bound: inspect.BoundArguments) -> str:
+    try:
+        verdict = rule(*bound.args, **bound.kwargs)
+    except Exception as error:
+        return as_failure(error).message
+    if isinstance(verdict, str) and verdict:
+        return as_failure(Forbidden(verdict)).message
+    return "" if verdict or verdict is None else "its arguments are not allowed."

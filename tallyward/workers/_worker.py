@@ -1,0 +1,201 @@
+"""A worker: it hosts agents, takes deliveries, and stays attached to its controller.
+
+It holds nothing durable and knows no transport. When its stream ends, every attempt is dropped, and the
+controller delivers those tasks again.
+"""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from typing import Any, Protocol
+
+from a2a.types import a2a_pb2 as a2a
+
+from tallyward._errors import AgentError, InvalidInput, NoAgent, TallywardError, Unavailable, as_failure
+from tallyward._json import Json
+from tallyward._tasks import race, task_group
+from tallyward.protos import control_pb2 as pb
+from tallyward.protos.frames import Outbox
+from tallyward.protos.grant import read_delivery, write_ending
+from tallyward.workers._agent import Agent
+from tallyward.workers._attempt import Attempt
+from tallyward.workers._context import Context
+from tallyward.workers._tries import Tries
+
+log = logging.getLogger(__name__)
+
+PATIENCE = 5.0
+"""Seconds that a new worker waits for a controller that may be starting beside it."""
+_RETRY = 0.25
+_WELCOME_TIMEOUT = 30.0
+
+
+class Stream(Protocol):
+    """The Control stream. Both methods raise `Unavailable` once it has ended."""
+
+    async def read(self) -> pb.ControllerBatch: ...
+    async def write(self, batch: pb.WorkerBatch) -> None: ...
+
+
+Connect = Callable[[], AbstractAsyncContextManager[Stream]]
+
+
+class Worker:
+    def __init__(self, agents: Sequence[Agent[Any]], clock: Callable[[], float] = time.time) -> None:
+        self._agents = {agent.name: agent for agent in agents}
+        for agent in agents:
+            if self._agents[agent.name] is not agent:
+                raise InvalidInput(f"Two agents are named {agent.name}. Rename one of them.")
+            if not agent._skills:
+                raise InvalidInput(f"The agent {agent.name} has no skill. Give it one with @agent.skill.")
+        self.id = secrets.token_hex(6)
+        self.token = secrets.token_urlsafe(32)
+        """What its controller must present with each delivery."""
+        self.attached = asyncio.Event()
+        self._clock, self._skew = clock, 0.0
+        self._deps: dict[str, object] = {}
+        self._attempts: dict[tuple[str, int], Attempt] = {}
+        self._outbox: Outbox[pb.WorkerFrame] | None = None
+        self._draining = False
+        self._released = asyncio.Event()
+
+    @asynccontextmanager
+    async def running(self, address: str, connect: Connect) -> AsyncIterator[None]:
+        """Enter the agents' lifespans and attach. The body runs once the controller has welcomed the worker."""
+        cards = [agent._card(address) for agent in self._agents.values()]
+        hello = pb.Hello(worker=self.id, address=address, token=self.token, cards=cards)
+        async with AsyncExitStack() as lifespans:
+            for agent in self._agents.values():
+                self._deps[agent.name] = await _enter(lifespans, agent)
+            async with task_group() as group:
+                self._tries = Tries(self._agents, self._deps, group, self._send)
+                attaching = group.create_task(self._stay_attached(hello, connect))
+                await self.attached.wait()
+                try:
+                    yield
+                finally:
+                    attaching.cancel()
+                    self._tries.abort_all()
+
+    async def drain(self, timeout: float) -> None:
+        """Give back every task, and let the tools that are running finish and report."""
+        self._draining = True
+        self._send(pb.WorkerFrame(draining=pb.Draining()))
+        for attempt in self._attempts.values():
+            attempt.fence()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                if self.attached.is_set():
+                    await self._released.wait()
+                await self._tries.idle.wait()
+
+    async def send_message(self, request: a2a.SendMessageRequest) -> a2a.SendMessageResponse:
+        """A2A's SendMessage: run one attempt of a task. Cancelling the call unloads it."""
+        grant, input = read_delivery(request)
+        if (outbox := self._outbox) is None or (grant.task, grant.attempt) in self._attempts:
+            raise Unavailable("The worker is not attached, or already has this delivery.")
+        attempt = self._attempts[grant.task, grant.attempt] = Attempt(grant, outbox.put)
+        try:
+            return write_ending(grant, await attempt.run(lambda: self._run_skill(attempt, input)))
+        finally:
+            del self._attempts[grant.task, grant.attempt]
+
+    async def _run_skill(self, attempt: Attempt, input: Json) -> Json:
+        grant = attempt.grant
+        agent = self._agents.get(grant.agent)
+        if not agent or not (skill := agent._skills.get(grant.skill)):
+            raise NoAgent(f"This worker has no skill {grant.agent}/{grant.skill}.")
+        try:
+            return await skill._run(Context(attempt, self._deps[grant.agent]), input)
+        except Exception as error:
+            if as_failure(error).facts.get("type") and not isinstance(error, TallywardError):
+                log.warning("%s raised in %s.", skill, grant.task, exc_info=error)
+            raise
+
+    def _send(self, frame: pb.WorkerFrame) -> None:
+        if self._outbox:
+            self._outbox.put(frame)
+
+    async def _stay_attached(self, hello: pb.Hello, connect: Connect) -> None:
+        loop = asyncio.get_running_loop()
+        give_up: float | None = loop.time() + PATIENCE
+        while True:
+            try:
+                async with connect() as stream:
+                    await self._converse(stream, hello)
+            except Unavailable as error:
+                if self.attached.is_set():
+                    log.warning("Lost the controller; attaching again. %s", error.message)
+                    self.attached.clear()
+                    give_up = None
+                if give_up is not None and loop.time() > give_up:
+                    raise
+            await asyncio.sleep(_RETRY)
+
+    async def _converse(self, stream: Stream, hello: pb.Hello) -> None:
+        outbox = self._outbox = Outbox[pb.WorkerFrame]()
+        greeting = pb.WorkerFrame(hello=hello)
+        greeting.hello.holding.extend(self._tries.holding())
+        outbox.put(greeting)
+        if self._draining:
+            outbox.put(pb.WorkerFrame(draining=pb.Draining()))
+        self._tries.report_again()
+
+        async def write() -> None:
+            while True:
+                await stream.write(pb.WorkerBatch(frames=await outbox.take()))
+
+        async def read() -> None:
+            batch = await _in_time(stream.read(), _WELCOME_TIMEOUT)
+            while True:
+                for frame in batch.frames:
+                    self._receive(frame)
+                batch = await stream.read()
+
+        try:
+            await race(read(), write())
+        finally:
+            self._outbox = None
+            if self._draining:
+                self._released.set()
+            for attempt in self._attempts.values():
+                attempt.fence()
+
+    def _receive(self, frame: pb.ControllerFrame) -> None:
+        attempt = self._attempts.get((frame.task, frame.attempt))
+        match kind := frame.WhichOneof("body"):
+            case "outcome" | "recorded" | "recalled" if attempt:
+                attempt.receive(frame, kind)
+            case "perform":
+                self._tries.begin(frame, attempt, self._clock() + self._skew)
+            case "abort":
+                self._tries.abort(frame.abort)
+            case "noted":
+                self._tries.noted(frame.noted)
+            case "welcome":
+                self._skew = frame.welcome.now - self._clock()
+                self.attached.set()
+            case "released":
+                self._released.set()
+
+
+async def _enter(stack: AsyncExitStack, agent: Agent[Any]) -> object:
+    if (lifespan := agent._lifespan) is None:
+        return None
+    try:
+        return await stack.enter_async_context(
+            lifespan if isinstance(lifespan, AbstractAsyncContextManager) else lifespan()
+        )
+    except Exception as error:
+        raise AgentError(f"The lifespan of {agent.name} failed: {as_failure(error).message}") from error
+
+
+async def _in_time(reading: Awaitable[pb.ControllerBatch], seconds: float) -> pb.ControllerBatch:
+    try:
+        async with asyncio.timeout(seconds):
+            return await reading
+    except TimeoutError:
+        raise Unavailable(f"The controller did not answer within {seconds:g} s.") from None
