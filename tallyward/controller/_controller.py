@@ -1,0 +1,90 @@
+"""A controller over one store, whatever carries its traffic."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from tallyward._config import Config
+from tallyward._errors import Unavailable
+from tallyward._tasks import race, task_group
+from tallyward.controller._conversation import Conversation
+from tallyward.controller._engine import Clock, Engine
+from tallyward.controller._fleet import Fleet
+from tallyward.controller._link import Dial, Stream
+from tallyward.controller._operations import Operations
+from tallyward.controller._registry import Registry
+from tallyward.controller.store import Store
+
+log = logging.getLogger(__name__)
+
+_RELOAD_PAUSE = 1.0
+_PRUNE_EVERY = 3600.0
+_PRUNE_AT_ONCE = 200
+
+
+class Controller:
+    def __init__(self, store: Store, config: Config, clock: Clock = time.time) -> None:
+        self._store, self._config, self._clock = store, config, clock
+        self._stopping = False
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        await self._load()
+        async with task_group() as group:
+            life = group.create_task(self._live())
+            try:
+                yield
+            finally:
+                life.cancel()
+
+    @property
+    def operations(self) -> Operations:
+        if self.engine.failure:
+            raise self.engine.failure
+        return self._operations
+
+    async def attach(self, stream: Stream, dial: Dial) -> None:
+        """Serve one worker until its stream ends."""
+        await self._conversation.hold(stream, dial)
+
+    async def drain(self, timeout: float) -> None:
+        """Begin nothing more, let running tools report, and write it all down."""
+        with suppress(Unavailable):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(timeout):
+                    await self._fleet.drain()
+            await self.engine.durable()
+        self.engine.end(Unavailable("The controller is stopping.", retryable=True))
+        self._stopping = True
+
+    async def _load(self) -> None:
+        snapshot = await self._store.load()
+        self.engine = Engine(self._store, snapshot, self._config, self._clock)
+        registry = Registry(snapshot.agents, self.engine.journal, self._config)
+        self._fleet = Fleet(self.engine, registry, snapshot.secret)
+        self._operations = Operations(self.engine, registry, self._fleet, self._config)
+        self._conversation = Conversation(self.engine, self._fleet, registry, snapshot.secret)
+        self._fleet.take_over()
+
+    async def _live(self) -> None:
+        """After a failed commit, memory may hold what the journal does not. So it is thrown away and rebuilt."""
+        last_said = ""
+        while not self._stopping:
+            try:
+                if self.engine.failure:
+                    await self._load()
+                await race(self.engine.run(), self._keep_house())
+            except Unavailable as error:
+                if error.message != last_said and not self._stopping:
+                    log.error("%s", last_said := error.message)
+            await asyncio.sleep(_RELOAD_PAUSE)
+
+    async def _keep_house(self) -> None:
+        await self._fleet.give_up_on_absent()
+        while (retention := self._config.retention) is not None:
+            while await self._store.prune(self._clock() - float(retention), _PRUNE_AT_ONCE):
+                pass
+            await asyncio.sleep(min(float(retention), _PRUNE_EVERY))
+        await self.engine.ended()

@@ -1,0 +1,136 @@
+"""A worker's Control stream, from its greeting to its end."""
+
+import asyncio
+import hmac
+import logging
+
+from tallyward._budget import read_spend
+from tallyward._errors import Forbidden, InvalidInput, Unavailable, as_failure
+from tallyward._json import checked
+from tallyward._tasks import race, task_group
+from tallyward._text import brief
+from tallyward.agent_cards import read_card
+from tallyward.controller import _frames
+from tallyward.controller._engine import Engine, replay
+from tallyward.controller._fleet import Fleet
+from tallyward.controller._link import Dial, Link, Stream
+from tallyward.controller._offload import offload
+from tallyward.controller._registry import Registry
+from tallyward.controller._requests import read_request
+from tallyward.controller.kernel import commands as cmd
+from tallyward.controller.kernel import decide
+from tallyward.controller.kernel.state import Space
+from tallyward.protos import control_pb2 as pb
+from tallyward.protos.frames import read_failure
+
+log = logging.getLogger(__name__)
+
+_HELLO_TIMEOUT = 10.0
+
+
+class Conversation:
+    def __init__(self, engine: Engine, fleet: Fleet, registry: Registry, secret: bytes) -> None:
+        self._engine, self._fleet, self._registry, self._secret = engine, fleet, registry, secret
+
+    async def hold(self, stream: Stream, dial: Dial) -> None:
+        try:
+            async with asyncio.timeout(_HELLO_TIMEOUT):
+                first, *rest = (await stream.read()).frames or [pb.WorkerFrame()]
+        except TimeoutError:
+            raise Unavailable("The worker did not say hello in time.") from None
+        hello = first.hello
+        if not (hello.worker and hello.cards):
+            raise InvalidInput("A worker's first frame must be a Hello, with an id and at least one card.")
+        cards = [await offload(len(card), read_card, card) for card in hello.cards]
+        async with dial(hello) as port, task_group() as owner:
+            link = Link(hello.worker, {card.name: card for card in cards}, port, owner)
+            try:
+                self._fleet.attach(link, hello)
+                await race(
+                    self._read(link, stream, rest),
+                    _write(link, stream),
+                    link.broken.wait(),
+                    self._engine.ended(),
+                )
+            finally:
+                self._fleet.detach(link)
+            raise self._engine.failure or Unavailable("The controller cannot reach the worker's own port.")
+
+    async def _read(self, link: Link, stream: Stream, frames: list[pb.WorkerFrame]) -> None:
+        while True:
+            for frame in frames:
+                if frame.HasField("draining"):
+                    self._fleet.release(link)
+                elif frame.HasField("report"):
+                    await self._note(link, frame)
+                elif self._has_token(frame):
+                    self._hear(link, frame)
+                else:
+                    raise Forbidden(f"The frame does not carry the token of the task {brief(frame.task)!r}.")
+            if self._engine.journal.backed_up:
+                await self._engine.durable()
+            frames = list((await stream.read()).frames)
+
+    def _has_token(self, frame: pb.WorkerFrame) -> bool:
+        expected = _frames.task_token(self._secret, frame.task, frame.attempt)
+        return hmac.compare_digest(frame.token.encode(), expected.encode())
+
+    async def _note(self, link: Link, frame: pb.WorkerFrame) -> None:
+        if self._has_token(frame):
+            await self._take_report(frame.task, frame.report)
+        else:
+            # Not fatal: after a journal is replaced, a worker may still hold reports for the old one.
+            log.warning("Ignored a report for %r, which has the wrong token.", brief(frame.task))
+        noted = pb.Try(task=frame.task, call=frame.report.call, number=frame.report.number)
+        self._fleet.send(link, pb.ControllerFrame(noted=noted))
+
+    def _hear(self, link: Link, frame: pb.WorkerFrame) -> None:
+        id, attempt, submit = frame.task, frame.attempt, self._engine.submit
+        task = self._engine.space.tasks.get(id)
+        if not task or task.attempt != attempt or task not in link.deliveries:
+            return
+        match frame.WhichOneof("body"):
+            case "call":
+                submit(
+                    cmd.MakeCall(id, attempt, frame.call.id, read_request(frame.call, task, self._registry))
+                )
+            case "blocked":
+                submit(cmd.Block(id, attempt, frame.blocked.seen))
+            case "recall":
+                for each in _frames.history(task):
+                    self._fleet.send(link, each)
+            case "caught_up":
+                submit(cmd.CatchUp(id, attempt))
+            case "diverged":
+                submit(cmd.Diverge(id, attempt, brief(frame.diverged.reason, 1000)))
+
+    async def _take_report(self, task: str, report: pb.Report) -> None:
+        command = cmd.Report(task, report.call, report.number)
+        try:
+            command.settled = read_spend(dict(sorted(report.settled.items())))
+            if report.HasField("value"):
+                command.value = checked(report.value, "The tool's result")
+            elif report.HasField("error"):
+                command.error = read_failure(report.error)
+        except InvalidInput as error:
+            command.error = as_failure(error)
+        if command.value is not None and task not in self._engine.space.tasks:
+            await self._reopen_for(command)
+        self._engine.submit(command)
+
+    async def _reopen_for(self, command: cmd.Report) -> None:
+        """A write that had been given up for not done may have landed after its run closed."""
+        run = command.task.partition(".")[0]
+        while True:
+            reopenings = self._engine.reopenings
+            entries, past = await self._engine.read(run), Space()
+            if reopenings == self._engine.reopenings:
+                break
+        replay(past, entries)
+        if run not in self._engine.space.runs and next(decide(past, command, self._engine.now()), None):
+            self._engine.reopen(entries)
+
+
+async def _write(link: Link, stream: Stream) -> None:
+    while True:
+        await stream.write(pb.ControllerBatch(frames=await link.outbox.take()))

@@ -1,0 +1,208 @@
+"""The kernel at work: it is given commands and the time, and its events go to the journal."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable
+from math import inf
+from typing import NoReturn
+
+from tallyward._config import Config
+from tallyward._errors import TallywardError, Unavailable
+from tallyward._tasks import race
+from tallyward.controller._journal import Journal, number_of
+from tallyward.controller.kernel import apply, decide, timers
+from tallyward.controller.kernel import commands as cmd
+from tallyward.controller.kernel import events as ev
+from tallyward.controller.kernel.ledger import Account, add, negated
+from tallyward.controller.kernel.state import Run, Space, Task
+from tallyward.controller.store import Entry, Snapshot, Store
+
+log = logging.getLogger(__name__)
+
+Clock = Callable[[], float]
+
+
+def replay(space: Space, entries: Iterable[Entry]) -> None:
+    """Rebuild runs in `space`. Closed ones stay in it, since whoever asks for them wants to look."""
+    for _, at, events in entries:
+        for event in events:
+            if not isinstance(event, ev.RunClosed):
+                apply(space, event, at)
+
+
+class Engine:
+    """One life of the controller's memory. If a commit fails, it ends, and a new one is built from the journal."""
+
+    def __init__(self, store: Store, snapshot: Snapshot, config: Config, clock: Clock) -> None:
+        self.space = Space(config.day_limits, float(config.unload_after))
+        for day, spent in snapshot.days.items():
+            self.space.days[day] = Account("day", str(day), config.day_limits, dict(spent))
+        replay(self.space, snapshot.entries)
+        self.journal = Journal(store, snapshot.days)
+        self.store = store
+        self.listeners: list[Callable[[ev.Event, Task], None]] = []
+        """Told of each event as it is applied, which is before it is durable."""
+        self.next_command: Callable[[], cmd.Command | None] = lambda: None
+        """Asked after each command for one that has become possible, so that both share a commit."""
+        self.failure: Unavailable | None = None
+        self.reopenings = 0
+        self._loop = asyncio.get_running_loop()
+        self._clock, self._now = clock, snapshot.entries[-1].at if snapshot.entries else 0.0
+        self._last_run = snapshot.last_run
+        self._failed = asyncio.Event()
+        self._alarms: dict[str, tuple[float, asyncio.Handle]] = {}
+        self._waiters: dict[asyncio.Future[None], None] = {}
+        self._watchers: dict[Run, dict[asyncio.Future[None], Callable[[], bool]]] = {}
+
+    def now(self) -> float:
+        """The time, which for the kernel never goes back."""
+        self._now = max(self._now, self._clock())
+        return self._now
+
+    def new_run_id(self) -> str:
+        self._last_run += 1
+        return f"r{self._last_run}"
+
+    def submit(self, command: cmd.Command | None = None) -> None:
+        """Decide and apply `command`. Nothing of it may be shown or acted on until the journal has it."""
+        if self.failure:
+            raise self.failure
+        now, touched = self.now(), dict[Run, None]()
+        try:
+            command = command or self.next_command()
+            while command:
+                for event in decide(self.space, command, now):
+                    task = apply(self.space, event, now)
+                    touched[task.run] = None
+                    self.journal.append(task.run, event, now)
+                    self._set_alarm(event, task, now)
+                    for listener in self.listeners:
+                        listener(event, task)
+                command = self.next_command()
+        except Exception as error:
+            if isinstance(error, TallywardError) and not touched:
+                raise
+            # Half a decision must not reach the journal.
+            log.exception("A rule failed on %s.", type(command).__name__)
+            raise self.end(
+                Unavailable("The controller hit a fault and is reloading. See its log.")
+            ) from error
+        for run in touched:
+            self._tell_watchers(run)
+
+    def reopen(self, entries: list[Entry]) -> None:
+        """Bring a closed run back, for news of a write that arrived after its end."""
+        replay(self.space, entries)
+        run = self.space.runs[f"r{entries[0].run}"]
+        # Its spend was already in the days' totals, and replaying it has added it again.
+        for day, spent in run.by_day.items():
+            add(self.space.days[day].spent, negated(spent))
+        self.journal.reopen(run)
+        self.reopenings += 1
+
+    async def durable(self) -> None:
+        """Wait until all that is in memory now is in the journal."""
+        if self.failure:
+            raise self.failure
+        if not self.journal.clean:
+            done = self._loop.create_future()
+            self.journal.then(lambda: _finish(done))
+            await self._wait(done)
+
+    async def read(self, id: str) -> list[Entry]:
+        """A run's entries, with all that is in memory now."""
+        await self.durable()
+        return await self.store.entries(number_of(id))
+
+    async def until(self, run: Run, condition: Callable[[], bool], timeout: float) -> None:
+        """Wait until a change to `run` makes `condition` true, or for `timeout` seconds."""
+        if timeout <= 0 or condition():
+            return
+        done = self._loop.create_future()
+        watchers = self._watchers.setdefault(run, {})
+        watchers[done] = condition
+        timer = self._loop.call_later(timeout, _finish, done)
+        try:
+            await self._wait(done)
+        finally:
+            timer.cancel()
+            del watchers[done]
+            if not watchers:
+                del self._watchers[run]
+
+    async def run(self) -> NoReturn:
+        """Write the journal until that fails, or a rule does."""
+        try:
+            for run in self.space.runs.values():
+                self._arm(run.id, 0.0)
+            await race(self.journal.write_forever(), self.ended())
+        except Unavailable as error:
+            self.end(error)
+        finally:
+            failure = self.end(Unavailable("The controller is stopping.", retryable=True))
+        raise failure
+
+    async def ended(self) -> None:
+        await self._failed.wait()
+
+    def end(self, failure: Unavailable) -> Unavailable:
+        if not self.failure:
+            self.failure = failure
+            self._failed.set()
+            self.journal.abandon()
+            for _, alarm in self._alarms.values():
+                alarm.cancel()
+            for waiter in self._waiters:
+                _finish(waiter)
+        return self.failure
+
+    async def _wait(self, done: asyncio.Future[None]) -> None:
+        self._waiters[done] = None
+        try:
+            if not self.failure:
+                await done
+        finally:
+            del self._waiters[done]
+        if self.failure:
+            raise self.failure
+
+    def _tell_watchers(self, run: Run) -> None:
+        for done, condition in self._watchers.get(run, {}).items():
+            if condition():
+                _finish(done)
+
+    def _set_alarm(self, event: ev.Event, task: Task, now: float) -> None:
+        run = task.run
+        if run.closed:
+            if alarm := self._alarms.pop(run.id, None):
+                alarm[1].cancel()
+        elif run.inbox or run.paused or run.stopped_clocks:
+            # Whose clock runs is a question about the whole run, so it is asked once for a burst of events.
+            self._arm(run.id, now)
+        else:
+            call = task.calls.get(getattr(event, "call", ""))
+            self._arm(run.id, min(timers.task_due(self.space, task), timers.due(call) if call else inf))
+
+    def _arm(self, run: str, at: float) -> None:
+        armed_at, alarm = self._alarms.get(run, (inf, None))
+        if at < armed_at:
+            if alarm:
+                alarm.cancel()
+            # Loops round delays to milliseconds, and a tick that comes early finds nothing due.
+            delay = at - self._now + 0.001 if at > self._now else 0
+            self._alarms[run] = at, self._loop.call_later(delay, self._tick, run)
+
+    def _tick(self, id: str) -> None:
+        del self._alarms[id]
+        before = self.now()
+        try:
+            self.submit(cmd.Tick(id))
+        except Unavailable:
+            return
+        if run := self.space.runs.get(id):
+            self._arm(id, timers.run_due(self.space, run, after=before))
+
+
+def _finish(future: asyncio.Future[None]) -> None:
+    if not future.done():
+        future.set_result(None)

@@ -1,0 +1,78 @@
+"""From the kernel's state to what a worker is sent."""
+
+from collections.abc import Iterator
+from hashlib import blake2b
+
+from tallyward._budget import Amounts, write_amounts
+from tallyward.controller._wording import summary
+from tallyward.controller.kernel.state import Call, Step, Task
+from tallyward.controller.kernel.timers import GRACE
+from tallyward.protos import control_pb2 as pb
+from tallyward.protos.frames import write_failure
+from tallyward.protos.grant import Grant
+
+
+def task_token(secret: bytes, task: str, attempt: int) -> str:
+    """Good for one attempt of one task. It is derived, so a restarted controller still knows it."""
+    return blake2b(f"{task} {attempt}".encode(), key=secret, digest_size=16).hexdigest()
+
+
+def grant(task: Task, secret: bytes) -> Grant:
+    run, order = task.run, task.order
+    return Grant(
+        run=run.id,
+        task=task.id,
+        attempt=task.attempt,
+        token=task_token(secret, task.id, task.attempt),
+        agent=order.agent,
+        skill=order.skill,
+        seed=_derive(task, "random"),
+        replay=bool(task.calls),
+        left=task.first_left,
+        labels=run.terms.labels,
+    )
+
+
+def outcome(call: Call) -> pb.ControllerFrame:
+    frame = pb.ControllerFrame(task=call.task.id, attempt=call.task.attempt)
+    frame.outcome.call = call.id
+    if call.value is not None:
+        frame.outcome.value = call.value
+    elif call.error:
+        frame.outcome.error.CopyFrom(write_failure(call.error))
+    else:
+        frame.outcome.withdrawn = True
+    frame.outcome.left.update(write_amounts(call.left or {}))
+    return frame
+
+
+def history(task: Task) -> Iterator[pb.ControllerFrame]:
+    for call in task.calls.values():
+        recorded = pb.Recorded(call=call.id, summary=summary(call.request))
+        yield pb.ControllerFrame(task=task.id, attempt=task.attempt, recorded=recorded)
+    yield from map(outcome, task.outcomes)
+    yield pb.ControllerFrame(task=task.id, attempt=task.attempt, recalled=pb.Recalled())
+
+
+def perform(step: Step, secret: bytes, left: Amounts) -> pb.ControllerFrame:
+    task, mode = step.task, step.tries[-1]
+    assert step.due is not None
+    body = pb.Perform(
+        call=step.id,
+        number=len(step.tries),
+        mode=mode,
+        token=task_token(secret, task.id, task.attempt),
+        key=_derive(task, f"{step.id} undo" if mode == "undo" else step.id),
+        left=write_amounts(left),
+        until=step.due + GRACE / 2,
+    )
+    if mode != "act":
+        body.agent, body.tool = task.order.agent, step.request.name
+        body.arguments, body.result = step.request.arguments, step.result or ""
+        body.labels.update(task.run.terms.labels)
+    return pb.ControllerFrame(task=task.id, attempt=task.attempt, perform=body)
+
+
+def _derive(task: Task, purpose: str) -> str:
+    """Vendors have seen keys made this way, so for a stored run it can never change."""
+    return blake2b(f"{task.run.terms.seed} {task.id} {purpose}".encode(), digest_size=16).hexdigest()

@@ -1,0 +1,96 @@
+"""The one writer. It groups commits, and holds back every consequence until its cause is durable."""
+
+import asyncio
+from collections.abc import Callable
+from typing import NoReturn
+
+from tallyward._budget import Amounts
+from tallyward.controller.kernel import events as ev
+from tallyward.controller.kernel.ledger import add, negated
+from tallyward.controller.kernel.state import Run
+from tallyward.controller.store import Batch, Entry, Store, StoredAgent, StoredRun
+
+BACKLOG = 20_000
+"""Entries that may wait for a commit before workers' frames are left unread."""
+
+
+def number_of(run: str) -> int:
+    return int(run[1:])
+
+
+class Journal:
+    def __init__(self, store: Store, closed_days: dict[int, Amounts]) -> None:
+        self._store = store
+        self._closed_days = closed_days
+        self._batch = Batch()
+        self._then: list[Callable[[], object]] = []
+        self._wanted = asyncio.Event()
+        self._writing: list[Callable[[], object]] | None = None
+
+    @property
+    def backed_up(self) -> bool:
+        return len(self._batch.entries) > BACKLOG
+
+    @property
+    def clean(self) -> bool:
+        """Everything in memory is durable."""
+        return not (self._batch or self._then or self._writing is not None)
+
+    def append(self, run: Run, event: ev.Event, now: float) -> None:
+        entries, number = self._batch.entries, number_of(run.id)
+        if entries and entries[-1].run == number and entries[-1].at == now:
+            entries[-1].events.append(event)
+        else:
+            entries.append(Entry(number, now, [event]))
+        if isinstance(event, ev.RunStarted):
+            self._put_run(run, None)
+        elif isinstance(event, ev.RunClosed):
+            self._put_run(run, now)
+            self._count_days(run.by_day)
+        self._wanted.set()
+
+    def reopen(self, run: Run) -> None:
+        self._put_run(run, None)
+        self._count_days({day: negated(spent) for day, spent in run.by_day.items()})
+
+    def put_agent(self, name: str, agent: StoredAgent | None) -> None:
+        self._batch.agents[name] = agent
+        self._wanted.set()
+
+    def then(self, action: Callable[[], object]) -> None:
+        """Do `action` once all that has been appended is durable, and after every action given before it."""
+        if self._writing is not None and not (self._batch or self._then):
+            self._writing.append(action)
+        else:
+            self._then.append(action)
+            self._wanted.set()
+
+    def abandon(self) -> None:
+        """Drop what has not been handed to the store, and act on nothing more."""
+        self._batch, self._then = Batch(), []
+        if self._writing:
+            self._writing.clear()
+
+    async def write_forever(self) -> NoReturn:
+        """Whatever gathers during one commit becomes the next, so the busier it is, the larger the groups."""
+        while True:
+            await self._wanted.wait()
+            self._wanted.clear()
+            batch, self._writing = self._batch, self._then
+            self._batch, self._then = Batch(), []
+            if batch:
+                await self._store.commit(batch)
+            for action in self._writing:
+                action()
+            self._writing = None
+
+    def _put_run(self, run: Run, closed_at: float | None) -> None:
+        root, number = run.root, number_of(run.id)
+        self._batch.runs[number] = StoredRun(
+            number, run.terms.key, root.order.digest, root.name, run.started_at, closed_at, root.stop
+        )
+
+    def _count_days(self, by_day: dict[int, Amounts]) -> None:
+        for day, spent in by_day.items():
+            add(self._closed_days.setdefault(day, {}), spent)
+            self._batch.days[day] = dict(self._closed_days[day])

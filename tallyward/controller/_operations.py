@@ -1,0 +1,202 @@
+"""What an operator can ask for. Every answer is as durable as the journal."""
+
+import asyncio
+import re
+import secrets
+from collections import Counter
+from collections.abc import Mapping
+from weakref import WeakValueDictionary
+
+from tallyward import _views as views
+from tallyward._budget import Amounts
+from tallyward._config import Config
+from tallyward._errors import Conflict, InvalidInput, NotFound
+from tallyward._json import Json, checked, dumps, embed, loads
+from tallyward._text import brief
+from tallyward.agent_cards import read_card
+from tallyward.controller import _schemas
+from tallyward.controller._engine import Engine, replay
+from tallyward.controller._fleet import Fleet
+from tallyward.controller._offload import offload
+from tallyward.controller._readings import show_item, show_run, state_of
+from tallyward.controller._registry import Registry
+from tallyward.controller._trace import trace
+from tallyward.controller.kernel import commands as cmd
+from tallyward.controller.kernel import decide
+from tallyward.controller.kernel import requests as rq
+from tallyward.controller.kernel.events import Terms
+from tallyward.controller.kernel.state import Run, Space
+from tallyward.controller.store import Entry
+
+_RUN_ID = re.compile(r"r[1-9][0-9]{0,17}")
+_SETTLING = 1.0
+"""Seconds that a run which needs a person is given to bring up all else that it needs one for."""
+_PAGE = 2000
+_ENTRY_BYTES = 500
+
+
+class Operations:
+    def __init__(self, engine: Engine, registry: Registry, fleet: Fleet, config: Config) -> None:
+        self._engine, self._registry, self._fleet, self._config = engine, registry, fleet, config
+        self._key_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def start(
+        self, target: str, input: Json, limits: Amounts, key: str | None, labels: dict[str, str]
+    ) -> views.Run:
+        await offload(len(input), checked, input, "The input")
+        card, skill = self._registry.resolve(target)
+        hint = f"`tallyward agents show {card.name}` prints the schema."
+        await _schemas.check(
+            input, dumps(skill.input_schema or {}), f"The input of {card.name}/{skill.id}", hint
+        )
+        config = self._config
+        order = self._registry.order(target, input, config.limits | limits, level=0)
+        seed = secrets.token_hex(16)
+        terms = Terms(seed, config.autonomy, config.on_exhausted, float(config.approval_timeout), labels, key)
+        if key is None:
+            return await self._start(order, terms)
+        async with self._key_locks.setdefault(key, asyncio.Lock()):
+            await self._engine.durable()
+            if not (earlier := await self._engine.store.run_with_key(key)):
+                return await self._start(order, terms)
+        if (earlier.target, earlier.digest) != (f"{order.agent}/{order.skill}", order.digest):
+            raise Conflict(
+                f"The key {key!r} belongs to r{earlier.number}, which has other input. Use a new key."
+            )
+        return await self.run(f"r{earlier.number}")
+
+    async def run(self, id: str, wait: float = 0) -> views.Run:
+        """The run; after `wait` seconds at most, for it to end or to need a person."""
+        space, run = await self._find(id)
+        if wait and space is self._engine.space:
+            root = run.root
+            await self._engine.until(run, lambda: state_of(run) not in ("running", "stopping"), wait)
+            await self._engine.until(run, lambda: root.ticking_since is None, min(wait, _SETTLING))
+        return await self._show(space, run)
+
+    async def runs(self, limit: int) -> list[views.Run]:
+        await self._engine.durable()
+        return [await self.run(f"r{number}") for number in await self._engine.store.newest_runs(limit)]
+
+    async def events(self, id: str, after: int, wait: float) -> tuple[list[views.Event], bool]:
+        give_up = self._engine.now() + wait
+        while True:
+            run = self._engine.space.runs.get(id)
+            revision = run.revision if run else 0
+            entries = await self._entries(id)
+            lines, ended = await offload(len(entries) * _ENTRY_BYTES, trace, entries, after, _PAGE)
+            if lines or ended or not run or (left := give_up - self._engine.now()) <= 0:
+                return lines, ended
+            await self._changed(run, revision, left)
+
+    async def progress(self, id: str, after: int) -> list[str]:
+        """What the root task has emitted, shortened. Unlike the trace, an open run's comes from memory."""
+        _, run = await self._find(id)
+        items = run.root.emitted[after : after + _PAGE]
+        await self._engine.durable()
+        return [brief(loads(item) if item.startswith('"') else item, 500) for item in items]
+
+    async def inbox(self, labels: Mapping[str, str]) -> list[views.InboxItem]:
+        runs = (run for run in self._engine.space.runs.values() if labels.items() <= run.terms.labels.items())
+        items = sorted(
+            (item for run in runs for item in run.inbox.values()), key=lambda item: item.created_at
+        )
+        shown = [show_item(item) for item in items]
+        await self._engine.durable()
+        return shown
+
+    async def tell(self, command: cmd.FromPerson) -> views.Run:
+        if isinstance(command, cmd.Answer):
+            await self._check_answer(command)
+        space, run = await self._find(command.run)
+        if space is self._engine.space:
+            self._engine.submit(command)
+        else:
+            # On a closed run a command either was carried out already or is refused.
+            next(decide(space, command, self._engine.now()), None)
+        return await self._show(space, run)
+
+    async def agents(self) -> list[views.AgentInfo]:
+        shown = [self._show_agent(name) for name in sorted(self._registry.agents)]
+        await self._engine.durable()
+        return shown
+
+    async def agent(self, name: str) -> views.AgentInfo:
+        shown = self._show_agent(name, embed(self._registry.get(name).card.text))
+        await self._engine.durable()
+        return shown
+
+    async def add_agent(self, text: str, source: str, base_url: str | None) -> views.AgentInfo:
+        card = await offload(len(text), read_card, text, source=source, base_url=base_url)
+        if not card.usable:
+            raise InvalidInput(f"{source} cannot be registered. {' '.join(card.problems)}")
+        self._registry.add(card, native=False, base_url=base_url)
+        return await self.agent(card.name)
+
+    async def remove_agent(self, name: str) -> views.AgentInfo:
+        shown = self._show_agent(name)
+        if any(name in link.cards for link in self._fleet.links.values()):
+            raise Conflict(f"{name} is online. Stop its workers first.")
+        if runs := [run.id for run in self._engine.space.runs.values() if name in run.agents]:
+            raise Conflict(f"Open runs use {name}: {brief(', '.join(runs))}. Let them end, or cancel them.")
+        self._registry.remove(name)
+        await self._engine.durable()
+        return shown
+
+    def input_schema(self, target: str) -> Mapping[str, object]:
+        return self._registry.resolve(target)[1].input_schema or {}
+
+    def find(self, text: str, tags: list[str]) -> list[views.Match]:
+        return self._registry.find(text, tags)
+
+    async def _start(self, order: rq.Order, terms: Terms) -> views.Run:
+        id = self._engine.new_run_id()
+        self._engine.submit(cmd.Start(id, order, terms))
+        return await self._show(self._engine.space, self._engine.space.runs[id])
+
+    async def _show(self, space: Space, run: Run) -> views.Run:
+        shown = show_run(space, run, self._engine.now())
+        await self._engine.durable()
+        return shown
+
+    async def _changed(self, run: Run, revision: int, timeout: float) -> None:
+        await self._engine.until(run, lambda: run.revision > revision, timeout)
+
+    async def _find(self, id: str) -> tuple[Space, Run]:
+        """An open run from memory, or a closed one replayed into a space of its own."""
+        space = self._engine.space
+        if id not in space.runs:
+            entries, past = await self._entries(id), Space()
+            await offload(len(entries) * _ENTRY_BYTES, replay, past, entries)
+            space = space if id in space.runs else past
+        return space, space.runs[id]
+
+    async def _entries(self, id: str) -> list[Entry]:
+        if not (_RUN_ID.fullmatch(id) and (entries := await self._engine.read(id))):
+            raise NotFound(
+                f"There is no run {brief(id)!r}. `tallyward runs` lists them, and `tallyward inbox` their items."
+            )
+        return entries
+
+    async def _check_answer(self, command: cmd.Answer) -> None:
+        run = self._engine.space.runs.get(command.run)
+        item = run.inbox.get(command.item) if run else None
+        if item and item.call and isinstance(question := item.call.request, rq.Ask):
+            hint = f"The question is still open. It takes {brief(question.schema, 300)}"
+            await _schemas.check(command.value, question.schema, "The answer", hint)
+
+    def _show_agent(self, name: str, card_json: object = None) -> views.AgentInfo:
+        agent, space = self._registry.get(name), self._engine.space
+        workers = len(self._fleet.hosts.get(name, ()))
+        return views.AgentInfo(
+            name=name,
+            description=agent.card.description,
+            version=agent.card.version,
+            native=agent.native,
+            online=workers > 0,
+            workers=workers,
+            skills=[skill.id for skill in agent.card.skills],
+            versions_needed=Counter(task.version for task in space.slots.get(name, ()) if task.calls),
+            problems=() if agent.native else agent.card.problems,
+            card=card_json,
+        )

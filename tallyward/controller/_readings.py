@@ -1,0 +1,124 @@
+"""The run tree, as people and programs are shown it."""
+
+from datetime import UTC, datetime
+
+from tallyward import _views as views
+from tallyward._budget import ZERO, Amounts
+from tallyward._json import Json, embed
+from tallyward.controller._wording import waiting_on
+from tallyward.controller.kernel import requests as rq
+from tallyward.controller.kernel.ledger import Account
+from tallyward.controller.kernel.people import how_to_close
+from tallyward.controller.kernel.state import Item, Run, Space, Step, Task
+
+_HOLDS_THE_RUN = ("approval", "question", "unknown_outcome", "diverged")
+
+
+def state_of(run: Run) -> views.RunState:
+    if run.root.state == "ended":
+        return "ended"
+    if run.paused and run.root.active:
+        return "paused"
+    if any(item.kind in _HOLDS_THE_RUN for item in run.inbox.values()):
+        return "waiting"
+    return "stopping" if run.root.state == "stopping" else "running"
+
+
+def show_run(space: Space, run: Run, now: float) -> views.Run:
+    root = run.root
+    ended = root.state == "ended"
+    return views.Run(
+        id=run.id,
+        target=root.name,
+        state=state_of(run),
+        stop=root.stop if ended else None,
+        output=_json(root.output if ended else None),
+        error=root.error,
+        spent=_spent(root.account),
+        spent_by_agent={name: _spent(account) for name, account in run.agents.items()},
+        spent_by_level=[_spent(account) for account in run.levels.values()],
+        limits=dict(root.limits),
+        labels=run.terms.labels,
+        started_at=moment(run.started_at),
+        tasks=[_show_task(space, task, now) for task in run.tasks],
+        effects=[
+            views.Effect(
+                id=step.effect_id,
+                task=step.task.id,
+                agent=step.task.order.agent,
+                tool=step.request.name,
+                state=step.effect,
+                result=_json(step.result),
+            )
+            for step in run.effects
+            if step.effect
+        ],
+    )
+
+
+def show_item(item: Item) -> views.InboxItem:
+    step = item.call if isinstance(item.call, Step) else None
+    question = item.call.request if item.call and isinstance(item.call.request, rq.Ask) else None
+    return views.InboxItem(
+        id=item.id,
+        run=item.task.run.id,
+        kind=item.kind,
+        agent=item.task.order.agent,
+        path=item.task.path,
+        text=item.text,
+        suggestion=how_to_close(item),
+        tool=step.request.name if step else None,
+        arguments=_json(step.request.arguments if step else None),
+        spend=step.request.reserve if step else {},
+        can_undo=bool(step and step.request.can_undo),
+        effect=step.effect_id or None if step else None,
+        labels=item.task.run.terms.labels,
+        created_at=moment(item.created_at),
+        expires_at=None if item.expires is None else moment(item.expires),
+        answer_schema=_json(question.schema if question else None),
+    )
+
+
+def moment(at: float) -> datetime:
+    return datetime.fromtimestamp(at, UTC)
+
+
+def _show_task(space: Space, task: Task, now: float) -> views.Task:
+    ended = task.state == "ended"
+    return views.Task(
+        id=task.id,
+        parent=task.parent.id if task.parent else None,
+        agent=task.order.agent,
+        skill=task.order.skill,
+        level=task.level,
+        state=_task_state(task),
+        stop=task.stop if ended else None,
+        error=task.error,
+        spent=_spent(task.account),
+        limits=dict(task.limits),
+        seconds=round(task.seconds(now), 3),
+        waiting_on=waiting_on(space, task) if task.unsettled or not ended else [],
+    )
+
+
+def _task_state(task: Task) -> views.TaskState:
+    match task.state:
+        case "queued" | "ready":
+            return "queued"
+        case "running":
+            return (
+                "running" if task.blocked_at is None or any(s.worker for s in task.unsettled) else "waiting"
+            )
+        case "unloaded" | "parked" | "finishing":
+            return "waiting"
+        case "stopping" | "ended":
+            return task.state
+
+
+def _spent(account: Account) -> Amounts:
+    """A limited meter is always listed, and so are steps."""
+    return dict.fromkeys(("steps", *account.limits), ZERO) | account.spent
+
+
+def _json(text: Json | None) -> object:
+    return None if text is None else embed(text)

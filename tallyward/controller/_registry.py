@@ -1,0 +1,117 @@
+"""The registered agents: finding one, and turning a request for work into an order."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from tallyward._budget import PER_TASK, Amounts
+from tallyward._config import AgentConfig, Config
+from tallyward._errors import Conflict, Forbidden, NoAgent
+from tallyward._json import Json, digest
+from tallyward._text import brief, did_you_mean
+from tallyward._views import Match
+from tallyward.agent_cards import Card, Index, Skill, read_card
+from tallyward.controller._journal import Journal
+from tallyward.controller.kernel.requests import Order
+from tallyward.controller.store import StoredAgent
+
+_UNCONFIGURED = AgentConfig()
+
+
+@dataclass(frozen=True, slots=True)
+class Registered:
+    card: Card
+    native: bool
+
+
+class Registry:
+    def __init__(self, stored: Iterable[StoredAgent], journal: Journal, config: Config) -> None:
+        self.agents: dict[str, Registered] = {}
+        self.is_online: Callable[[str], bool] = lambda name: False
+        self._journal, self._config = journal, config
+        self._index = Index()
+        for agent in stored:
+            self._remember(read_card(agent.card, base_url=agent.base_url), agent.native)
+
+    def add(self, card: Card, *, native: bool, base_url: str | None = None) -> None:
+        if not native and (known := self.agents.get(card.name)) and known.native:
+            raise Conflict(
+                f"{card.name} is a native agent, whose workers register its card.",
+                suggestion="Rename the agent in this card, or remove the other with `tallyward agents remove`.",
+            )
+        self._remember(card, native)
+        self._journal.put_agent(card.name, StoredAgent(card.name, card.text, native, base_url))
+
+    def remove(self, name: str) -> None:
+        del self.agents[name]
+        self._index.remove(name)
+        self._journal.put_agent(name, None)
+
+    def get(self, name: str) -> Registered:
+        if not (agent := self.agents.get(name)):
+            hint = did_you_mean(name, self.agents)
+            raise NoAgent(
+                f"No agent named {brief(name)!r} is registered.{hint}",
+                suggestion="`tallyward agents list` shows those that are. A worker registers its own when it starts.",
+            )
+        return agent
+
+    def find(self, text: str, tags: Sequence[str]) -> list[Match]:
+        return [
+            Match(
+                agent=hit.card.name,
+                skill=hit.skill.id,
+                description=hit.skill.description,
+                tags=hit.skill.tags,
+                input_modes=hit.skill.input_modes,
+                output_modes=hit.skill.output_modes,
+                input_schema=hit.skill.input_schema,
+                output_schema=hit.skill.output_schema,
+                online=self.is_online(hit.card.name),
+                score=hit.score,
+            )
+            for hit in self._index.search(text, tags)
+        ]
+
+    def resolve(self, target: str) -> tuple[Card, Skill]:
+        """The skill that `agent/skill`, or the name of an agent with one skill, stands for."""
+        name, id = (target, "") if target in self.agents or "/" not in target else target.rsplit("/", 1)
+        agent = self.get(name)
+        if not agent.native:
+            raise NoAgent(
+                f"{name} is a foreign agent. Its card can be searched, but tasks go only to native agents.",
+                suggestion="Call it from a tool of a native agent.",
+            )
+        skills = agent.card.skills
+        for skill in skills:
+            if skill.id == id or (not id and len(skills) == 1):
+                return agent.card, skill
+        ids = [skill.id for skill in skills]
+        problem = f"has no skill {brief(id)!r}.{did_you_mean(id, ids)}" if id else f"has {len(ids)} skills."
+        raise NoAgent(
+            f"{name} {problem}", suggestion=f"Name one of: {', '.join(f'{name}/{id}' for id in ids)}."
+        )
+
+    def order(
+        self, target: str, input: Json, limits: Amounts, level: int, caller: str | None = None
+    ) -> Order:
+        card, skill = self.resolve(target)
+        allowed = self._config.agents.get(caller or "", _UNCONFIGURED).may_call
+        if allowed is not None and card.name not in allowed and f"{card.name}/{skill.id}" not in allowed:
+            raise Forbidden(
+                f"{caller} may not call {card.name}/{skill.id}.",
+                suggestion=f"Add it to may_call under [agents.{caller}] in tallyward.toml.",
+            )
+        agent_limits = self._config.agents.get(card.name, _UNCONFIGURED).limits
+        level_limits = self._config.level_limits.get(level, {})
+        limits = dict(limits)
+        for configured in (agent_limits, level_limits):
+            for name in PER_TASK:
+                if name in configured:
+                    limits[name] = min(configured[name], limits.get(name, configured[name]))
+        return Order(
+            card.name, skill.id, input, digest(input), limits, agent_limits, level_limits, card.max_open_tasks
+        )
+
+    def _remember(self, card: Card, native: bool) -> None:
+        self.agents[card.name] = Registered(card, native)
+        self._index.add(card)

@@ -1,0 +1,139 @@
+"""A run's journal, as a trace that a person can read. The stored events stay private; this is their public face."""
+
+from collections.abc import Iterator
+
+from tallyward import _views as views
+from tallyward._budget import describe
+from tallyward._json import embed
+from tallyward._text import brief
+from tallyward.controller._readings import moment
+from tallyward.controller._wording import summary
+from tallyward.controller.kernel import apply
+from tallyward.controller.kernel import events as ev
+from tallyward.controller.kernel import requests as rq
+from tallyward.controller.kernel.state import Call, Space, Step, Task
+from tallyward.controller.store import Entry
+
+_Line = tuple[str, str, dict[str, object]]
+"""Kind, text and data."""
+
+_TRIES = {"act": "runs", "repeat": "repeats", "reconcile": "reconciles", "undo": "undoes"}
+
+
+def trace(entries: list[Entry], after: int, limit: int) -> tuple[list[views.Event], bool]:
+    """At most `limit` lines after number `after`, and whether the run has ended."""
+    space, lines, number, ended = Space(), list[views.Event](), 0, False
+    for at, event in _events(entries):
+        task = apply(space, event, at)
+        ended = task.run.root.state == "ended"
+        if line := _line(event, task):
+            number += 1
+            if number > after:
+                kind, text, data = line
+                where = {"task": task.id, "agent": task.order.agent}
+                lines.append(
+                    views.Event(
+                        number=number,
+                        at=moment(at),
+                        level=task.level,
+                        kind=kind,
+                        text=text,
+                        data=data,
+                        **where,
+                    )
+                )
+            if len(lines) == limit:
+                break
+    return lines, ended
+
+
+def _events(entries: list[Entry]) -> Iterator[tuple[float, ev.Event]]:
+    return (
+        (at, event) for _, at, events in entries for event in events if not isinstance(event, ev.RunClosed)
+    )
+
+
+def _line(event: ev.Event, task: Task) -> _Line | None:
+    match event:
+        case ev.RunStarted() | ev.TaskCreated():
+            limits = f" within {describe(task.limits)}" if task.limits else ""
+            data = {"input": embed(task.order.input), "limits": dict(task.limits), "skill": task.order.skill}
+            return "task_started", f"{task.name} starts{limits}", data
+        case ev.TaskDelivered() if task.attempt > 1:
+            return "task_delivered", f"is delivered again (attempt {task.attempt})", {"attempt": task.attempt}
+        case ev.TaskUnloaded(crashed=crashed):
+            return (
+                "task_unloaded",
+                "lost its worker" if crashed else "leaves its worker",
+                {"crashed": crashed},
+            )
+        case ev.TaskStopping(stop=stop, error=error):
+            return "task_stopping", f"is stopping ({stop}): {error.message}", {"stop": stop, "error": error}
+        case ev.TaskEnded(stop=stop, output=output, error=error):
+            text = f"{task.name} ends: {stop}" + (f" {brief(output)}" if output else "")
+            return "task_ended", text, {"stop": stop, "output": embed(output or "null"), "error": error}
+        case ev.RunPaused(by=by):
+            return "run_paused", f"is paused by {by}" if by else "is paused for a top-up", {"by": by}
+        case ev.RunResumed(by=by):
+            return "run_resumed", f"is resumed by {by}", {"by": by}
+        case ev.LimitsSet(limits=limits, by=by) if by:
+            return "limits_set", f"{by} sets {describe(limits)}", {"limits": limits, "by": by}
+        case ev.ItemOpened(item=item, kind=kind, text=text):
+            return "item_opened", f"needs a person ({item}): {text}", {"item": item, "kind": kind}
+        case ev.ItemClosed(item=item, how=how, by=by, note=note):
+            text = f"{item} is {how}" + (f" by {by}" if by else "") + (f": {brief(note)}" if note else "")
+            return "item_closed", text, {"item": item, "how": how, "by": by, "note": note}
+    call = task.calls.get(getattr(event, "call", ""))
+    return _call_line(event, call) if call else None
+
+
+def _call_line(event: ev.Event, call: Call) -> _Line | None:
+    request = call.request
+    match event:
+        case ev.CallMade() if isinstance(request, rq.Emit):
+            return "emitted", f"emits {brief(request.item, 200)}", {"item": embed(request.item)}
+        case ev.CallMade() if isinstance(request, rq.UseTool):
+            data = {"tool": request.name, "arguments": embed(request.arguments), "risk": request.risk}
+            return "tool_called", f"asks to {summary(request)} (R{request.risk})", data
+        case ev.CallMade() if not isinstance(
+            request, rq.Withdraw | rq.BoardPut | rq.TakeItem | rq.TakeResult | rq.Now
+        ):
+            return "call_made", f"asks to {summary(request)}", {}
+        case ev.CallQueued():
+            return "call_queued", f"waits its turn to {summary(request)}", {}
+        case ev.CallAnswered(error=error) if error:
+            return "call_failed", f"cannot {summary(request)}: {error.message}", {"error": error}
+        case ev.CallAnswered(value=value) if value and isinstance(request, rq.UseTool):
+            data = {"tool": request.name, "result": embed(value), "trust": request.trust}
+            return "tool_returned", f"{request.name} returns {brief(value)}", data
+        case ev.CallAnswered(value=value) if value and isinstance(request, rq.BoardLock):
+            return "lock_taken", f"takes lock {request.key!r}", {"key": request.key}
+        case ev.LockReleased() if isinstance(request, rq.BoardLock):
+            return "lock_released", f"releases lock {request.key!r}", {"key": request.key}
+        case ev.BoardWritten(trust=trust) if isinstance(request, rq.BoardPut):
+            version = call.task.run.board.version(request.key)
+            text = f"{'appends to' if request.append else 'writes'} {request.key!r} v{version}: {brief(request.value)}"
+            data = {"key": request.key, "version": version, "trust": trust, "value": embed(request.value)}
+            return "board_written", text, data
+        case ev.Charged(amounts=amounts) if set(amounts) != {"steps"}:
+            return "charged", f"is charged {describe(amounts)}", {"amounts": amounts}
+    return _step_line(event, call) if isinstance(call, Step) else None
+
+
+def _step_line(event: ev.Event, step: Step) -> _Line | None:
+    name = step.request.name
+    match event:
+        case ev.StepProven(sources=sources):
+            return "proven", f"{name} is borne out by {', '.join(sources)}", {"sources": sources}
+        case ev.TryBegun(mode=mode, hold=hold) if hold or len(step.tries) > 1:
+            text = f"{_TRIES[mode]} {name} (try {len(step.tries)})" + (
+                f", holding {describe(hold)}" if hold else ""
+            )
+            return "try_begun", text, {"tool": name, "mode": mode, "hold": hold}
+        case ev.TryEnded(how="raised" | "cut_off", error=error):
+            text = f"{name} raised: {error.message}" if error else f"{name} was cut off"
+            return "try_failed", text, {"tool": name, "error": error}
+        case ev.EffectChanged(state=state):
+            text = f"effect {step.effect_id} ({name}) is {(state or 'not done').replace('_', ' ')}"
+            return "effect_changed", text, {"effect": step.effect_id, "tool": name, "state": state}
+    return None

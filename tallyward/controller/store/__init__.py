@@ -1,0 +1,16 @@
+"""Where the journal is kept."""
+
+from tallyward.controller.store._records import Batch, Entry, Snapshot, Store, StoredAgent, StoredRun
+from tallyward.controller.store._sqlite import SqliteStore, backup, path_of
+
+__all__ = [
+    "Batch",
+    "Entry",
+    "Snapshot",
+    "SqliteStore",
+    "Store",
+    "StoredAgent",
+    "StoredRun",
+    "backup",
+    "path_of",
+]

@@ -1,0 +1,44 @@
+"""The journal's tables, as numbered steps. A released step never changes; a new format adds one."""
+
+import sqlite3
+
+APPLICATION_ID = 0x54574A4C
+"""`TWJL`. It tells a journal from any other SQLite file."""
+
+MIGRATIONS = [
+    # 1
+    f"""
+    PRAGMA application_id = {APPLICATION_ID};
+    CREATE TABLE meta (name TEXT PRIMARY KEY, value NOT NULL);
+    INSERT INTO meta VALUES ('secret', randomblob(32));
+    CREATE TABLE runs (
+        number INTEGER PRIMARY KEY AUTOINCREMENT,
+        key TEXT,
+        digest TEXT NOT NULL,
+        target TEXT NOT NULL,
+        started_at REAL NOT NULL,
+        closed_at REAL,
+        stop TEXT
+    );
+    CREATE UNIQUE INDEX runs_by_key ON runs (key) WHERE key IS NOT NULL;
+    CREATE INDEX open_runs ON runs (number) WHERE closed_at IS NULL;
+    CREATE TABLE entries (
+        sequence INTEGER PRIMARY KEY,
+        run INTEGER NOT NULL,
+        at REAL NOT NULL,
+        format INTEGER NOT NULL,
+        checksum INTEGER NOT NULL,
+        events BLOB NOT NULL
+    );
+    CREATE INDEX entries_by_run ON entries (run);
+    CREATE TABLE days (day INTEGER PRIMARY KEY, spent TEXT NOT NULL);
+    CREATE TABLE agents (name TEXT PRIMARY KEY, card TEXT NOT NULL, native INTEGER NOT NULL, base_url TEXT);
+    """,
+]
+FORMAT = len(MIGRATIONS)
+
+
+def migrate(database: sqlite3.Connection, version: int) -> None:
+    """Bring a journal of format `version` up to date. Each step is one transaction."""
+    for number, script in enumerate(MIGRATIONS[version:], version + 1):
+        database.executescript(f"BEGIN IMMEDIATE; {script} PRAGMA user_version = {number}; COMMIT;")

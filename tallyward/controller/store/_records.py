@@ -1,0 +1,81 @@
+"""What a store keeps, and what the controller needs of one."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from tallyward._budget import Amounts
+from tallyward._json import Json
+from tallyward.controller.kernel.events import Event
+
+
+class Entry(NamedTuple):
+    """Events of one run that were decided at one moment."""
+
+    run: int
+    at: float
+    events: list[Event]
+
+
+class StoredRun(NamedTuple):
+    """Enough about a run to find it without reading its events."""
+
+    number: int
+    key: str | None
+    digest: str
+    target: str
+    started_at: float
+    closed_at: float | None
+    stop: str | None
+
+
+class StoredAgent(NamedTuple):
+    name: str
+    card: Json
+    native: bool
+    base_url: str | None
+
+
+@dataclass(slots=True)
+class Batch:
+    """What one commit writes: all of it, or none."""
+
+    entries: list[Entry] = field(default_factory=list)
+    runs: dict[int, StoredRun] = field(default_factory=dict)
+    days: dict[int, Amounts] = field(default_factory=dict)
+    """By day, all that closed runs have spent. Open runs add theirs when they are replayed."""
+    agents: dict[str, StoredAgent | None] = field(default_factory=dict)
+    """None removes one."""
+
+    def __bool__(self) -> bool:
+        return bool(self.entries or self.runs or self.agents)
+
+
+@dataclass(slots=True)
+class Snapshot:
+    """What a controller starts from."""
+
+    secret: bytes
+    """Signs task tokens, which must outlast a restart."""
+    last_run: int
+    agents: list[StoredAgent]
+    days: dict[int, Amounts]
+    entries: list[Entry]
+    """Of the open runs, in journal order."""
+
+
+class Store(Protocol):
+    """Every method raises `Unavailable` if the store cannot serve."""
+
+    async def load(self) -> Snapshot: ...
+
+    async def commit(self, batch: Batch) -> None:
+        """Returns once the batch would survive a loss of power."""
+
+    async def entries(self, run: int) -> list[Entry]: ...
+
+    async def run_with_key(self, key: str) -> StoredRun | None: ...
+
+    async def newest_runs(self, limit: int) -> list[int]: ...
+
+    async def prune(self, closed_before: float, limit: int) -> int:
+        """Delete at most `limit` closed runs, and say how many."""

@@ -1,0 +1,268 @@
+"""The journal in one SQLite file: write-ahead log, full synchronous commits, one controller."""
+
+import asyncio
+import fcntl
+import os
+import sqlite3
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Any, Self, TypeVar
+from zlib import crc32
+
+import msgspec
+
+from tallyward._budget import Amounts
+from tallyward._errors import InvalidInput, Unavailable
+from tallyward._json import dumps
+from tallyward.controller.kernel.events import Event
+from tallyward.controller.store._migrations import APPLICATION_ID, FORMAT, migrate
+from tallyward.controller.store._records import Batch, Entry, Snapshot, StoredAgent, StoredRun
+
+T = TypeVar("T")
+
+_BUSY_TIMEOUT = 5.0
+_ROWS_AT_ONCE = 128
+_RESTORE = "It was left as it is. Restore a backup, or move it away to start afresh."
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(list[Event]).decode
+
+
+def path_of(url: str) -> Path:
+    """The file that `--store` names. As in SQLAlchemy, `sqlite:///a.db` is relative and `sqlite:////a.db` is not."""
+    if "://" in url and not url.startswith("sqlite:///"):
+        scheme = url.partition(":")[0]
+        raise InvalidInput(
+            f"A {scheme}:// store is not supported in this form. Give sqlite:///PATH, or a path."
+        )
+    return Path(url.removeprefix("sqlite:///")).expanduser().absolute()
+
+
+class Statements:
+    """The SQL, on one connection. It blocks."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+
+    def load(self) -> Snapshot:
+        query = self._database.execute
+        entries = query(
+            "SELECT run, at, format, checksum, events FROM entries"
+            " WHERE run IN (SELECT number FROM runs WHERE closed_at IS NULL) ORDER BY sequence"
+        )
+        return Snapshot(
+            entries=_read_entries(entries),
+            secret=query("SELECT value FROM meta WHERE name = 'secret'").fetchone()[0],
+            last_run=query(
+                "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'runs'"
+            ).fetchone()[0],
+            agents=[
+                StoredAgent(n, card, bool(native), url)
+                for n, card, native, url in query("SELECT * FROM agents")
+            ],
+            days={
+                day: msgspec.json.decode(spent, type=Amounts) for day, spent in query("SELECT * FROM days")
+            },
+        )
+
+    def commit(self, batch: Batch) -> None:
+        written = ((run, at, _encode(events)) for run, at, events in batch.entries)
+        entries = [(run, at, FORMAT, crc32(events), events) for run, at, events in written]
+        with self._transaction():
+            self._insert("REPLACE INTO runs", list(batch.runs.values()))
+            self._insert("INSERT INTO entries (run, at, format, checksum, events)", entries)
+            self._insert("REPLACE INTO days", [(day, dumps(spent)) for day, spent in batch.days.items()])
+            for name, agent in batch.agents.items():
+                self._database.execute("DELETE FROM agents WHERE name = ?", (name,))
+                self._insert("INSERT INTO agents", [agent] if agent else [])
+
+    def entries(self, run: int) -> list[Entry]:
+        query = "SELECT run, at, format, checksum, events FROM entries WHERE run = ? ORDER BY sequence"
+        return _read_entries(self._database.execute(query, (run,)))
+
+    def run_with_key(self, key: str) -> StoredRun | None:
+        row = self._database.execute("SELECT * FROM runs WHERE key = ?", (key,)).fetchone()
+        return StoredRun(*row) if row else None
+
+    def newest_runs(self, limit: int) -> list[int]:
+        rows = self._database.execute("SELECT number FROM runs ORDER BY number DESC LIMIT ?", (limit,))
+        return [number for (number,) in rows]
+
+    def prune(self, closed_before: float, limit: int) -> int:
+        old = "(SELECT number FROM runs WHERE closed_at < ? ORDER BY number LIMIT ?)"
+        with self._transaction():
+            self._database.execute(f"DELETE FROM entries WHERE run IN {old}", (closed_before, limit))
+            return self._database.execute(
+                f"DELETE FROM runs WHERE number IN {old}", (closed_before, limit)
+            ).rowcount
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        self._database.execute("BEGIN IMMEDIATE")
+        with self._database:
+            yield
+
+    def _insert(self, head: str, rows: Sequence[Sequence[object]]) -> None:
+        # Not executemany: it takes the interpreter's lock back after each row, and waits for the loop each time.
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            some = rows[start : start + _ROWS_AT_ONCE]
+            marks = ",".join([f"({','.join('?' * len(some[0]))})"] * len(some))
+            self._database.execute(f"{head} VALUES {marks}", tuple(chain.from_iterable(some)))
+
+
+class SqliteStore:
+    """One connection for writing and one for reading, each on a thread of its own."""
+
+    def __init__(self, path: Path, writer: "_Lane", reader: "_Lane") -> None:
+        self.path, self._writer, self._reader = path, writer, reader
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, path: Path) -> AsyncIterator[Self]:
+        async with AsyncExitStack() as stack:
+            stack.callback(os.close, await asyncio.to_thread(_lock, path))
+            writer = await stack.enter_async_context(_Lane.open(path, _open_for_writing))
+            yield cls(path, writer, await stack.enter_async_context(_Lane.open(path, _connect)))
+
+    async def load(self) -> Snapshot:
+        # On the writer's thread, so that it sees a commit that was still under way when its caller gave up.
+        return await self._writer.run(Statements.load)
+
+    async def commit(self, batch: Batch) -> None:
+        await self._writer.run(Statements.commit, batch)
+
+    async def entries(self, run: int) -> list[Entry]:
+        return await self._reader.run(Statements.entries, run)
+
+    async def run_with_key(self, key: str) -> StoredRun | None:
+        return await self._reader.run(Statements.run_with_key, key)
+
+    async def newest_runs(self, limit: int) -> list[int]:
+        return await self._reader.run(Statements.newest_runs, limit)
+
+    async def prune(self, closed_before: float, limit: int) -> int:
+        return await self._writer.run(Statements.prune, closed_before, limit)
+
+
+class _Lane:
+    def __init__(self, path: Path, thread: ThreadPoolExecutor, database: sqlite3.Connection) -> None:
+        self._path, self._thread, self._statements = path, thread, Statements(database)
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, path: Path, connect: Callable[[Path], sqlite3.Connection]) -> AsyncIterator[Self]:
+        loop, thread = asyncio.get_running_loop(), ThreadPoolExecutor(1, "journal")
+        try:
+            with _explained(path):
+                database = await loop.run_in_executor(thread, connect, path)
+            try:
+                yield cls(path, thread, database)
+            finally:
+                await loop.run_in_executor(thread, database.close)
+        finally:
+            thread.shutdown(wait=False)
+
+    async def run(self, method: Callable[..., T], *arguments: object) -> T:
+        with _explained(self._path):
+            return await asyncio.get_running_loop().run_in_executor(
+                self._thread, method, self._statements, *arguments
+            )
+
+
+def backup(path: Path, copy: Path) -> None:
+    """Copy a journal as of one moment. A controller may be writing to it meanwhile."""
+    if not path.is_file():
+        raise InvalidInput(f"There is no journal at {path}. Check TALLYWARD_HOME, or give --store.")
+    if copy.exists():
+        raise InvalidInput(f"{copy} already exists. Choose another name, so that no backup is overwritten.")
+    draft = copy.with_name(f".{copy.name}.{os.getpid()}")
+    try:
+        draft.touch(0o600)
+        with _explained(path), closing(_connect(path)) as database:
+            _format_of(database, path)
+            database.execute("VACUUM INTO ?", (str(draft),))
+        with draft.open("rb") as file:
+            os.fsync(file.fileno())
+        draft.rename(copy)
+    except OSError as error:
+        raise InvalidInput(f"Cannot write {copy}: {error.strerror}. Check the folder.") from None
+    finally:
+        if draft.is_file():
+            draft.unlink()
+
+
+def _lock(path: Path) -> int:
+    # A file of its own: closing any descriptor of the database would drop SQLite's locks on it.
+    try:
+        lock = os.open(f"{path.resolve()}.lock", os.O_CREAT | os.O_RDWR, 0o600)
+    except OSError as error:
+        raise Unavailable(f"Cannot open the journal {path}: {error.strerror}. Check its folder.") from None
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        os.close(lock)
+        text = f"Another controller is already using {path}. Stop it, or set another TALLYWARD_HOME."
+        raise Unavailable(text) from None
+    return lock
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(path, timeout=_BUSY_TIMEOUT, isolation_level=None)
+
+
+def _open_for_writing(path: Path) -> sqlite3.Connection:
+    if not path.exists():
+        path.touch(0o600)
+    database = _connect(path)
+    try:
+        version = _format_of(database, path)
+        database.execute("PRAGMA journal_mode = WAL")
+        database.execute("PRAGMA synchronous = FULL")
+        database.execute("PRAGMA fullfsync = ON")
+        migrate(database, version)
+    except BaseException:
+        database.close()
+        raise
+    return database
+
+
+def _format_of(database: sqlite3.Connection, path: Path) -> int:
+    """Read before anything is written, so that a file which is refused stays untouched."""
+    version: int = database.execute("PRAGMA user_version").fetchone()[0]
+    ours = database.execute("PRAGMA application_id").fetchone()[0] == APPLICATION_ID
+    if not ours and (version or database.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]):
+        raise Unavailable(
+            f"{path} is some other program's database, not a journal. Give --store another file."
+        )
+    if version > FORMAT:
+        text = (
+            f"{path} has format {version}, which is newer than this Tallyward's {FORMAT}. Upgrade Tallyward."
+        )
+        raise Unavailable(text)
+    return version
+
+
+def _read_entries(rows: Iterable[Any]) -> list[Entry]:
+    entries = []
+    for run, at, format, checksum, events in rows:
+        if not isinstance(events, bytes) or crc32(events) != checksum or format not in range(1, FORMAT + 1):
+            raise sqlite3.DatabaseError(f"a record of run r{run} fails its checksum")
+        entries.append(Entry(run, at, _decode(events)))
+    return entries
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorname.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+            fix = "The disk may be full: free some space. Nothing that was accepted is lost."
+        else:
+            fix = "Check the file's permissions, and that no other program is writing to it."
+        raise Unavailable(f"Cannot use the journal {path}: {error}. {fix}", retryable=True) from None
+    except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
+        raise Unavailable(f"The journal {path} is corrupt: {error}. {_RESTORE}") from None
