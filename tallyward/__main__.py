@@ -1,0 +1,3 @@
+from tallyward.cli import main
+
+main()

@@ -1,0 +1,313 @@
+"""Every command and its flags.
+
+What a command does lives in another module, imported only when it runs: gRPC, pydantic and the HTTP client
+take most of a second to load, and `--help` needs none of them.
+"""
+
+import os
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from tallyward.cli._process import execute
+
+app = typer.Typer(
+    help="Tallyward: a control plane for A2A agents that spend money.",
+    epilog="Exit codes: 0 done, 1 the run did not succeed, 2 misuse or bad input, 3 a person is needed.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+agents = typer.Typer(
+    help="Register, list and search Agent Cards.", no_args_is_help=True, rich_markup_mode=None
+)
+app.add_typer(agents, name="agents")
+
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Yes = Annotated[bool, Option("--yes", "-y", help="Approve every tool call, in your name.")]
+By = Annotated[str | None, Option(metavar="NAME", help="Who the journal names. Default: your login.")]
+Limits = Annotated[
+    list[str] | None, Option("--budget", metavar="LIMITS", help="As steps=10,time=60s,EUR=1500.")
+]
+Labels = Annotated[list[str] | None, Option("--label", metavar="NAME=VALUE", help="May be repeated.")]
+RunId = Annotated[str, Argument(metavar="RUN")]
+ItemId = Annotated[str, Argument(metavar="ID")]
+CardSource = Annotated[str, Argument(metavar="FILE|URL")]
+Port = Annotated[
+    int | None, Option(min=0, max=65535, help="For clients. Default: 7420, or any if that is taken.")
+]
+GrpcPort = Annotated[int, Option(min=0, max=65535, help="For workers. 0 takes any free port.")]
+Store = Annotated[str | None, Option(metavar="URL", help="sqlite:///PATH. Default: journal.db in the home.")]
+Host = Annotated[str, Option(help="The address to listen on.")]
+Insecure = Annotated[bool, Option("--insecure", help="Allow a --host beyond loopback. Nothing is encrypted.")]
+
+
+class Fault(StrEnum):
+    OVERSPEND = "overspend"
+    LOOP = "loop"
+    DEADLOCK = "deadlock"
+    HOTEL_FAILS = "hotel-fails"
+    CRASH = "crash"
+
+
+def main() -> None:
+    # Read as gRPC loads. Its own log lines would bury ours, and its fork handlers are not for exec.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    app(prog_name="tallyward")
+
+
+@app.command()
+def demo(
+    request: Annotated[
+        list[str] | None, Argument(metavar="[REQUEST]", help="The trip, in your words.")
+    ] = None,
+    fault: Annotated[Fault | None, Option(help="Make an agent misbehave.")] = None,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Book a simulated trip, with a controller and four workers."""
+    from tallyward.cli import _demo
+
+    execute(_demo.demo(" ".join(request or ()), fault and fault.value, yes, as_json))
+
+
+@app.command()
+def init(folder: Annotated[Path, Argument(metavar="[FOLDER]")] = Path(), as_json: AsJson = False) -> None:
+    """Write a small project that runs as it is."""
+    from tallyward.cli import _init
+
+    execute(_init.init(folder, as_json))
+
+
+@app.command()
+def up(port: Port = None, grpc_port: GrpcPort = 0, store: Store = None, as_json: AsJson = False) -> None:
+    """Run a controller and the workers in tallyward.toml."""
+    from tallyward.cli import _serve
+
+    execute(_serve.up(port, grpc_port, store, as_json))
+
+
+@app.command()
+def controller(
+    port: Port = None,
+    grpc_port: GrpcPort = 0,
+    store: Store = None,
+    host: Host = "127.0.0.1",
+    insecure: Insecure = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run a controller."""
+    from tallyward.cli import _serve
+
+    execute(_serve.controller(host, port, grpc_port, store, insecure, as_json))
+
+
+@app.command()
+def worker(
+    apps: Annotated[list[str], Argument(metavar="MODULE:AGENT...")],
+    host: Annotated[
+        str, Option(help="The address at which the controller can reach this worker.")
+    ] = "127.0.0.1",
+    insecure: Insecure = False,
+    as_json: AsJson = False,
+) -> None:
+    """Host agents, and register their cards."""
+    from tallyward.cli import _work
+
+    execute(_work.worker(apps, host, insecure, as_json))
+
+
+@app.command()
+def run(
+    target: Annotated[str, Argument(metavar="TARGET", help="agent/skill, or an agent with one skill.")],
+    input: Annotated[str, Argument(metavar="[INPUT]", help="JSON, @file (@- for stdin) or text.")] = "null",
+    budget: Limits = None,
+    label: Labels = None,
+    key: Annotated[str | None, Option(help="The same key gives the same run.")] = None,
+    detach: Annotated[bool, Option("--detach", help="Print the run's id, and do not wait.")] = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Start a run and follow it."""
+    from tallyward.cli import _runs
+
+    execute(_runs.run(target, input, budget or [], label or [], key, detach, yes, as_json))
+
+
+@app.command()
+def runs(
+    limit: Annotated[int, Option(min=1, max=10_000, help="How many.")] = 100, as_json: AsJson = False
+) -> None:
+    """List the newest runs."""
+    from tallyward.cli import _runs
+
+    execute(_runs.runs(limit, as_json))
+
+
+@app.command()
+def show(
+    run: RunId,
+    wait: Annotated[bool, Option("--wait", help="Wait until it ends or needs a person.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show a run's tree, spend and waits."""
+    from tallyward.cli import _runs
+
+    execute(_runs.show(run, wait, as_json))
+
+
+@app.command()
+def trace(run: RunId, as_json: AsJson = False) -> None:
+    """Print all that happened in a run."""
+    from tallyward.cli import _runs
+
+    execute(_runs.trace(run, as_json))
+
+
+@app.command()
+def cancel(run: RunId, by: By = None, as_json: AsJson = False) -> None:
+    """Stop a run and undo its effects."""
+    from tallyward.cli import _runs
+
+    execute(_runs.cancel(run, by, as_json))
+
+
+@app.command()
+def pause(run: RunId, by: By = None, as_json: AsJson = False) -> None:
+    """Let a run begin no new step."""
+    from tallyward.cli import _runs
+
+    execute(_runs.pause(run, by, as_json))
+
+
+@app.command()
+def resume(run: RunId, budget: Limits = None, by: By = None, as_json: AsJson = False) -> None:
+    """Let a paused run go on, with new limits if given."""
+    from tallyward.cli import _runs
+
+    execute(_runs.resume(run, budget or [], by, as_json))
+
+
+@app.command()
+def inbox(label: Labels = None, as_json: AsJson = False) -> None:
+    """List what waits for a person."""
+    from tallyward.cli import _inbox
+
+    execute(_inbox.inbox(label or [], as_json))
+
+
+@app.command()
+def approve(id: ItemId, by: By = None, as_json: AsJson = False) -> None:
+    """Approve one tool call."""
+    from tallyward.cli import _inbox
+
+    execute(_inbox.approve(id, by, as_json))
+
+
+@app.command()
+def deny(
+    id: ItemId,
+    reason: Annotated[str, Option(help="What the agent is told.")] = "",
+    by: By = None,
+    as_json: AsJson = False,
+) -> None:
+    """Refuse a tool call, a question or a top-up."""
+    from tallyward.cli import _inbox
+
+    execute(_inbox.deny(id, reason, by, as_json))
+
+
+@app.command()
+def answer(
+    id: ItemId, text: Annotated[list[str], Argument(metavar="TEXT")], by: By = None, as_json: AsJson = False
+) -> None:
+    """Answer a question."""
+    from tallyward.cli import _inbox
+
+    execute(_inbox.answer(id, " ".join(text), by, as_json))
+
+
+@app.command()
+def settle(
+    effect: Annotated[str, Argument(metavar="EFFECT")],
+    done: Annotated[bool, Option("--done", help="The write, or its undo, took effect.")] = False,
+    not_done: Annotated[bool, Option("--not-done", help="It did not.")] = False,
+    retry: Annotated[bool, Option("--retry", help="Try it again, with the same key.")] = False,
+    result: Annotated[
+        str, Option(metavar="JSON", help="With --done: what the tool would have returned.")
+    ] = "null",
+    by: By = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say what became of a write, or of a failed undo."""
+    from tallyward.cli import _inbox
+
+    execute(_inbox.settle(effect, {"done": done, "not_done": not_done, "retry": retry}, result, by, as_json))
+
+
+@app.command()
+def backup(
+    file: Annotated[Path, Argument(metavar="FILE")], store: Store = None, as_json: AsJson = False
+) -> None:
+    """Copy the journal, even while a controller uses it."""
+    from tallyward.cli import _serve
+
+    execute(_serve.backup(file, store, as_json))
+
+
+@agents.command("add")
+def agents_add(source: CardSource, as_json: AsJson = False) -> None:
+    """Register a card, or update it."""
+    from tallyward.cli import _agents
+
+    execute(_agents.add(source, as_json))
+
+
+@agents.command("list")
+def agents_list(as_json: AsJson = False) -> None:
+    """List the registered agents."""
+    from tallyward.cli import _agents
+
+    execute(_agents.list_all(as_json))
+
+
+@agents.command("show")
+def agents_show(name: Annotated[str, Argument(metavar="NAME")], as_json: AsJson = False) -> None:
+    """Show an agent's skills and their schemas."""
+    from tallyward.cli import _agents
+
+    execute(_agents.show(name, as_json))
+
+
+@agents.command("find")
+def agents_find(
+    text: Annotated[list[str] | None, Argument(metavar="TEXT")] = None,
+    tag: Annotated[list[str] | None, Option(help="A tag that the skill must have. May be repeated.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Search skills by id, tag or free text."""
+    from tallyward.cli import _agents
+
+    execute(_agents.find(" ".join(text or ()), tag or [], as_json))
+
+
+@agents.command("check")
+def agents_check(source: CardSource, as_json: AsJson = False) -> None:
+    """Say whether a card is usable. Needs no controller."""
+    from tallyward.cli import _agents
+
+    execute(_agents.check(source, as_json))
+
+
+@agents.command("remove")
+def agents_remove(name: Annotated[str, Argument(metavar="NAME")], as_json: AsJson = False) -> None:
+    """Forget an agent that is offline."""
+    from tallyward.cli import _agents
+
+    execute(_agents.remove(name, as_json))

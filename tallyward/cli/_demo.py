@@ -1,0 +1,64 @@
+"""The `demo` command: a controller and four workers in a folder of their own, for one trip."""
+
+import tempfile
+from pathlib import Path
+
+from tallyward._client import Client
+from tallyward._config import Config
+from tallyward._home import Home
+from tallyward._tasks import race
+from tallyward._views import Run
+from tallyward.cli._follow import Follower, exit_code, has_terminal
+from tallyward.cli._process import Exit, StopSignals, out, out_json, say
+from tallyward.cli._runs import report_ending
+from tallyward.cli._supervisor import supervise
+from tallyward.controller._server import Listen, serve
+from tallyward.demos import travel
+
+_AGENTS = ("planner", "flights", "hotels", "payments")
+
+
+async def demo(request: str, fault: str | None, yes: bool, as_json: bool) -> Exit:
+    signals, request = StopSignals(), request or travel.REQUEST
+    say(
+        f"Starting a controller and {len(_AGENTS)} workers. Fares and rooms are simulated; nothing is really booked."
+    )
+    with tempfile.TemporaryDirectory(prefix="tallyward-demo-") as folder:
+        home = Home(Path(folder))
+        apps = [(name, f"{travel.__name__}:{name}") for name in _AGENTS]
+        async with (
+            serve(home, Config(), Listen(port=0)) as (_, url),
+            supervise(apps, home, signals, {"TALLYWARD_DEMO_DIR": folder}),
+            Client(url, home.token("operator")) as client,
+        ):
+            runs: list[Run] = []
+
+            async def book() -> None:
+                runs.append(await _book(client, request, fault, yes))
+
+            await race(book(), signals.asked.wait())
+    if not runs:
+        return Exit.INTERRUPTED
+    (run,) = runs
+    if run.state == "ended":
+        report_ending(run)
+    else:
+        say("There is no terminal to ask on. Put the answer in the request, and run the demo again.")
+    if as_json:
+        out_json(run)
+    elif run.stop == "success":
+        say("")
+        out(travel.report(run.output))
+    return exit_code(run)
+
+
+async def _book(client: Client, request: str, fault: str | None, yes: bool) -> Run:
+    say(f"Request: {request}")
+    unattended = not yes and not has_terminal()
+    if unattended:
+        say("There is no terminal to ask on, so the demo approves its simulated bookings by itself.")
+    run = await client.start("planner", request, labels={"fault": fault} if fault else {})
+    follower = Follower(
+        client, approve=yes or unattended, approve_as="demo" if unattended else None, hints=False
+    )
+    return await follower.follow(run)

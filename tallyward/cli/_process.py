@@ -1,0 +1,101 @@
+"""A command as a process: its event loop, its two output streams, its signals and its exit code."""
+
+import asyncio
+import io
+import logging
+import os
+import signal
+import sys
+from collections.abc import Coroutine
+from enum import IntEnum
+from typing import Any, NoReturn
+
+import msgspec
+
+from tallyward._errors import TallywardError
+from tallyward._text import printable
+
+_DRAIN = {signal.SIGINT: 5.0, signal.SIGHUP: 5.0, signal.SIGTERM: 25.0}
+"""Seconds that running tools get to finish. Somebody is waiting at a Ctrl-C; Kubernetes waits for 30."""
+
+
+class Exit(IntEnum):
+    DONE = 0
+    RUN_FAILED = 1
+    BAD_INPUT = 2
+    NEEDS_PERSON = 3
+    INTERRUPTED = 130
+
+
+def execute(command: Coroutine[Any, Any, Exit | None]) -> NoReturn:
+    import uvloop
+
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_SafeFormatter("%(asctime)s %(message)s", "%H:%M:%S"))
+    logging.basicConfig(handlers=[handler])
+    try:
+        code = uvloop.run(command) or Exit.DONE
+    except TallywardError as error:
+        say(f"Error: {error}")
+        code = Exit.BAD_INPUT
+    except KeyboardInterrupt:
+        code = Exit.INTERRUPTED
+    except BrokenPipeError:
+        # As in `tallyward trace r1 | head`. Python flushes once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = Exit.DONE
+    sys.exit(code)
+
+
+def out(text: str) -> None:
+    """Data, on stdout."""
+    print(printable(text), flush=True)
+
+
+def out_json(value: object) -> None:
+    text = msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
+    if not text.isascii() or "\x7f" in text:
+        # Escaped, it means the same to a parser, and nothing to a terminal or to a pipe of any encoding.
+        text = "".join(char if char < "\x7f" else _escaped(char) for char in text)
+    print(text, flush=True)
+
+
+def say(text: str) -> None:
+    """Progress and errors, on stderr."""
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+class StopSignals:
+    """The first signal asks for an orderly stop. Another Ctrl-C ends the waiting."""
+
+    def __init__(self) -> None:
+        self.asked, self.insisted = asyncio.Event(), asyncio.Event()
+        self.signal = signal.SIGINT
+        for each in _DRAIN:
+            # Under nohup, a hang-up is meant to be ignored.
+            if each != signal.SIGHUP or signal.getsignal(each) != signal.SIG_IGN:
+                asyncio.get_running_loop().add_signal_handler(each, self._receive, each)
+
+    @property
+    def patience(self) -> float:
+        return _DRAIN[self.signal]
+
+    def _receive(self, received: signal.Signals) -> None:
+        if not self.asked.is_set():
+            self.signal = received
+            self.asked.set()
+        elif received == signal.SIGINT:
+            self.insisted.set()
+
+
+class _SafeFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
+
+def _escaped(char: str) -> str:
+    units = char.encode("utf-16-be").hex()
+    return "".join(f"\\u{units[start : start + 4]}" for start in range(0, len(units), 4))

@@ -1,0 +1,136 @@
+"""Runs and inbox items, laid out for a terminal.
+
+Everything is built as `Text`, never as markup, and agents' words pass through `printable` first.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
+
+import msgspec
+from rich.console import Console
+from rich.text import Text
+
+from tallyward._budget import PER_TASK
+from tallyward._text import brief, printable
+from tallyward._views import InboxItem, Run, Task
+
+_COLOURS = {
+    "success": "green",
+    "running": "cyan",
+    "waiting": "yellow",
+    "paused": "yellow",
+    "handoff": "yellow",
+    "stopping": "red",
+    "failure": "red",
+    "budget": "red",
+}
+_EFFECTS = {
+    "undone": "undone",
+    "standing": "still stands",
+    "undo_failed": "still stands: its undo failed",
+    "undoing": "is being undone",
+    "unknown": "may or may not have happened",
+}
+
+
+def console(*, stderr: bool) -> Console:
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def tree(run: Run, siblings: int | None = None) -> Text:
+    """The run's tasks, with at most `siblings` children of each shown one by one."""
+    children: dict[str | None, list[Task]] = defaultdict(list)
+    for task in run.tasks:
+        children[task.parent].append(task)
+    text = Text()
+
+    def add(task: Task, branch: str, stem: str) -> None:
+        below = children[task.id]
+        state = run.state if task.parent is None and run.state == "paused" else task.stop or task.state
+        text.append(branch, "dim").append(line(f"{task.agent}/{task.skill}"), "bold").append(
+            f" {task.id}  ", "dim"
+        )
+        text.append(state, _COLOURS.get(state, "dim")).append(
+            f"  {spend(task.spent, task.limits, task.seconds)}\n"
+        )
+        for wait in _few(task.waiting_on, siblings):
+            text.append(f"{stem}{'│' if below else ' '}  ", "dim").append(
+                f"waits for {line(wait)}\n", "yellow"
+            )
+        shown, rest = _split(below, siblings)
+        for child in shown:
+            last = child is shown[-1] and not rest
+            add(child, stem + ("└─ " if last else "├─ "), stem + ("   " if last else "│  "))
+        if rest:
+            states = ", ".join(
+                f"{n} {state}" for state, n in Counter(t.stop or t.state for t in rest).items()
+            )
+            text.append(f"{stem}└─ {len(rest)} more: {states}\n", "dim")
+
+    add(run.tasks[0], "", "")
+    text.rstrip()
+    return text
+
+
+def spend(spent: Mapping[str, Decimal], limits: Mapping[str, Decimal], seconds: float | None = None) -> str:
+    parts = [
+        f"{meter} {amount:f}" + (f"/{limits[meter]:f}" if meter in limits else "")
+        for meter, amount in spent.items()
+        if meter not in PER_TASK and (amount or meter in limits)
+    ]
+    if seconds is not None and "time" in limits:
+        parts.append(f"time {seconds:.1f}/{limits['time'].normalize():f} s")
+    return "  ".join(parts)
+
+
+def ending(run: Run) -> str:
+    """Why a run did not succeed, and what became of its effects."""
+    lines = [str(run.error)] if run.error else []
+    if run.error and len(run.error.path) > 1:
+        lines.append(f"In {' > '.join(run.error.path)}")
+    lines += [f"{e.id} {line(f'{e.agent}.{e.tool}')}: {_EFFECTS[e.state]}" for e in run.effects]
+    if run.error and run.state == "ended" and not run.effects:
+        lines.append("No effects: there was nothing to undo.")
+    return "\n".join(lines)
+
+
+def item(item: InboxItem) -> str:
+    """In full: a person must see all that they approve."""
+    lines = [f"{item.id}  {item.kind.replace('_', ' ')}  from {line(item.agent)}", *_indented(item.text)]
+    if item.tool and item.arguments:
+        lines += _indented(
+            "\n".join(f"{line(name)}: {value(given)}" for name, given in item.arguments.items()), 4
+        )
+    return "\n".join(lines)
+
+
+def value(data: object) -> str:
+    compact = msgspec.json.format(msgspec.json.encode(data), indent=0)
+    return (compact if len(compact) <= 100 else msgspec.json.format(compact, indent=2)).decode()
+
+
+def table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    cells = [heads, *([line(cell) for cell in row] for row in rows)]
+    widths = [max(len(row[column]) for row in cells) for column in range(len(heads))]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def line(text: str) -> str:
+    return printable(brief(text, 300))
+
+
+def _indented(text: str, spaces: int = 2) -> list[str]:
+    return [" " * spaces + each for each in printable(text).split("\n")]
+
+
+def _few(waits: Sequence[str], most: int | None) -> Sequence[str]:
+    return waits if most is None or len(waits) <= 3 else [*waits[:2], "more"]
+
+
+def _split(tasks: list[Task], most: int | None) -> tuple[list[Task], list[Task]]:
+    """Those to show, and the rest. Open tasks come first, then those that failed."""
+    if most is None or len(tasks) <= most:
+        return tasks, []
+    chosen = {t.id for t in sorted(tasks, key=lambda t: (t.state == "ended", t.stop == "success"))[:most]}
+    return [t for t in tasks if t.id in chosen], [t for t in tasks if t.id not in chosen]
