@@ -1,0 +1,6 @@
+"""Loop detection: repetition without new information, judged move by move and with no model."""
+
+from tallyward._loops.detector import Detector
+from tallyward._loops.values import Finding, Move, Thresholds
+
+__all__ = ["Detector", "Finding", "Move", "Thresholds"]

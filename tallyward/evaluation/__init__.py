@@ -1,0 +1,1 @@
+"""Measuring Tallyward and its agents on recorded runs."""
