@@ -112,13 +112,13 @@ class Client:
         return await self._tell(f"/inbox/{_id(id)}/deny", by, reason=reason)
 
     async def answer(self, id: InboxItem | str, value: object, *, by: str | None = None) -> Run:
-        """Answer a question. A value that does not fit its schema raises `InvalidInput`, and it stays open."""
+        """Answer a question. A value that does not fit raises `InvalidInput`, and it stays open."""
         return await self._tell(f"/inbox/{_id(id)}/answer", by, value=embed(ANY.encode(value, "The answer")))
 
     async def settle(
         self, effect: str, verdict: Verdict, *, result: object = None, by: str | None = None
     ) -> Run:
-        """Say whether a write of unknown outcome, or a failed undo, was `done` or `not_done`; or `retry` it."""
+        """Call a write of unknown outcome, or a failed undo, `done` or `not_done`; or `retry` it."""
         given = embed(ANY.encode(result, "The result"))
         return await self._tell(f"/effects/{_id(effect)}/settle", by, verdict=verdict, value=given)
 

@@ -26,7 +26,7 @@ class Codec:
         except PydanticUserError:
             raise InvalidInput(
                 f"Values of type {kind!r} cannot be journaled as JSON.",
-                suggestion="Use a type that pydantic validates. Pass clients and connections through ctx.deps.",
+                suggestion="Use a type that pydantic validates. Pass connections through ctx.deps.",
             ) from None
 
     def schema(self, *, output: bool = False) -> dict[str, Any]:

@@ -18,7 +18,8 @@ class Evidence:
             raise InvalidInput(f"The evidence is not a CEL expression: {error}") from None
         if not {"args", "result"} <= set(self._program.variables()):
             raise InvalidInput(
-                f"The evidence {condition!r} must compare `args` with `result`: an unrelated read proves nothing.",
+                f"The evidence {condition!r} must compare `args` with `result`: "
+                "an unrelated read proves nothing.",
                 suggestion="""For example: source == 'quote' && result.price == args.offer.price""",
             )
 

@@ -66,7 +66,7 @@ class Board:
     async def put(
         self, key: str, value: object, *, expect: int | None = None, trust: Trust | str = Trust.MEDIUM
     ) -> Entry[Any]:
-        """Write a new version. With `expect`, raise `Conflict` unless the key is at that version (0: absent)."""
+        """Write a new version. Raises `Conflict` if the key is not at version `expect` (0: absent)."""
         expected = None if expect is None else _version("expect", expect)
         written = await self._write(pb.BoardPut(key=check_key(key), expect=expected), value, trust)
         return _entry(msgspec.json.decode(written, type=_Written), Any)

@@ -20,9 +20,7 @@ _AGENTS = ("planner", "flights", "hotels", "payments")
 
 async def demo(request: str, fault: str | None, yes: bool, as_json: bool) -> Exit:
     signals, request = StopSignals(), request or travel.REQUEST
-    say(
-        f"Starting a controller and {len(_AGENTS)} workers. Fares and rooms are simulated; nothing is really booked."
-    )
+    say(f"Starting a controller and {len(_AGENTS)} workers. All fares, rooms and bookings are simulated.")
     with tempfile.TemporaryDirectory(prefix="tallyward-demo-") as folder:
         home = Home(Path(folder))
         apps = [(name, f"{travel.__name__}:{name}") for name in _AGENTS]

@@ -27,7 +27,7 @@ _EXIT_GRACE = 2.0
 
 
 class Lifeline:
-    """A worker's end of a socket to its supervisor. It closes however the supervisor dies, even by `kill -9`."""
+    """A worker's end of a socket to its supervisor. It closes however that dies, even by `kill -9`."""
 
     def __init__(self, descriptor: int) -> None:
         self._socket = socket.socket(fileno=descriptor)
@@ -103,7 +103,7 @@ class _Supervised:
         reader, writer = await asyncio.open_connection(sock=ours)
         try:
             with theirs:
-                # In a session of its own, so that Ctrl-C reaches only the supervisor, which stops things in order.
+                # In its own session, so that Ctrl-C reaches only the supervisor, which stops things in order.
                 process = await asyncio.create_subprocess_exec(
                     *(sys.executable, "-P", "-m", "tallyward", "worker", self._app),
                     env=self._environment | {_LIFELINE: str(theirs.fileno())},

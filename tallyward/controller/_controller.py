@@ -69,7 +69,7 @@ class Controller:
         self._fleet.take_over()
 
     async def _live(self) -> None:
-        """After a failed commit, memory may hold what the journal does not. So it is thrown away and rebuilt."""
+        """After a failed commit, memory may hold what the journal does not. So it is rebuilt."""
         last_said = ""
         while not self._stopping:
             try:

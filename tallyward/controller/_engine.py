@@ -31,7 +31,7 @@ def replay(space: Space, entries: Iterable[Entry]) -> None:
 
 
 class Engine:
-    """One life of the controller's memory. If a commit fails, it ends, and a new one is built from the journal."""
+    """One life of the controller's memory. A failed commit ends it; the next is built from the journal."""
 
     def __init__(self, store: Store, snapshot: Snapshot, config: Config, clock: Clock) -> None:
         self.space = Space(config.day_limits, float(config.unload_after))

@@ -118,7 +118,7 @@ class Fleet:
                 self._engine.submit(cmd.CutOff(step.task.id, step.id))
 
     def _parked_on(self, link: Link) -> list[Task]:
-        """Diverged tasks that this worker may be able to replay, since it has the version that they began on."""
+        """Diverged tasks that began on the version which this worker has, so that it may replay them."""
         items = (item for run in self._engine.space.runs.values() for item in run.inbox.values())
         parked = (item.task for item in items if item.kind == "diverged")
         return [

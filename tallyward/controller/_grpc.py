@@ -30,7 +30,7 @@ class Control(ControlServicer):
 
     async def Attach(self, request_iterator: Any, context: Any) -> None:  # type: ignore[override]
         if not bears(context.invocation_metadata(), *self._tokens):
-            text = "The token is missing or wrong. Give a worker the file `agent-token` from the controller's home."
+            text = "The token is missing or wrong. A worker's is in `agent-token` in the controller's home."
             await context.abort(grpc.StatusCode.UNAUTHENTICATED, text)
         try:
             await self._controller.attach(_Stream(context), _dial)

@@ -158,7 +158,7 @@ def _endpoint(
         if not any(map(bears, allowed)):
             if bears(tokens.agent):
                 return _refusal(Forbidden("That is an agent's token. Only an operator's can do this."))
-            text = "The token is missing or wrong. Set TALLYWARD_TOKEN to the file `token` in the controller's home."
+            text = "The token is missing or wrong. Set TALLYWARD_TOKEN from the file `token` in the home."
             return _refusal(Forbidden(text), 401)
         try:
             return Response(msgspec.json.encode(await handle(request)), media_type="application/json")

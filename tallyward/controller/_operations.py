@@ -174,7 +174,8 @@ class Operations:
     async def _entries(self, id: str) -> list[Entry]:
         if not (_RUN_ID.fullmatch(id) and (entries := await self._engine.read(id))):
             raise NotFound(
-                f"There is no run {brief(id)!r}. `tallyward runs` lists them, and `tallyward inbox` their items."
+                f"There is no run {brief(id)!r}.",
+                suggestion="`tallyward runs` lists the runs, and `tallyward inbox` their items.",
             )
         return entries
 

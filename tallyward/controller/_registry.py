@@ -36,7 +36,7 @@ class Registry:
         if not native and (known := self.agents.get(card.name)) and known.native:
             raise Conflict(
                 f"{card.name} is a native agent, whose workers register its card.",
-                suggestion="Rename the agent in this card, or remove the other with `tallyward agents remove`.",
+                suggestion="Rename the agent in this card, or drop the other: `tallyward agents remove`.",
             )
         self._remember(card, native)
         self._journal.put_agent(card.name, StoredAgent(card.name, card.text, native, base_url))
@@ -51,7 +51,7 @@ class Registry:
             hint = did_you_mean(name, self.agents)
             raise NoAgent(
                 f"No agent named {brief(name)!r} is registered.{hint}",
-                suggestion="`tallyward agents list` shows those that are. A worker registers its own when it starts.",
+                suggestion="`tallyward agents list` shows those that are. Workers register theirs at start.",
             )
         return agent
 

@@ -1,4 +1,4 @@
-"""A run's journal, as a trace that a person can read. The stored events stay private; this is their public face."""
+"""A run's journal, as a trace that a person can read. The stored events themselves stay private."""
 
 from collections.abc import Iterator
 
@@ -112,7 +112,8 @@ def _call_line(event: ev.Event, call: Call) -> _Line | None:
             return "lock_released", f"releases lock {request.key!r}", {"key": request.key}
         case ev.BoardWritten(trust=trust) if isinstance(request, rq.BoardPut):
             version = call.task.run.board.version(request.key)
-            text = f"{'appends to' if request.append else 'writes'} {request.key!r} v{version}: {brief(request.value)}"
+            verb = "appends to" if request.append else "writes"
+            text = f"{verb} {request.key!r} v{version}: {brief(request.value)}"
             data = {"key": request.key, "version": version, "trust": trust, "value": embed(request.value)}
             return "board_written", text, data
         case ev.Charged(amounts=amounts) if set(amounts) != {"steps"}:

@@ -109,7 +109,7 @@ class Context(Generic[Deps]):
         budget: Budget | None = None,
         check: Check[Any] | None = None,
     ) -> Any:
-        """Give a task to another skill and wait for its output. One that fails `returns` or `check` is undone."""
+        """Give a task to a skill and wait for its output. One that fails `returns` or `check` is undone."""
         handle, output = await self._child(target, input, returns, budget, check, spawn=False)
         return await handle._accept(output)
 

@@ -64,7 +64,7 @@ class Worker:
 
     @asynccontextmanager
     async def running(self, address: str, connect: Connect) -> AsyncIterator[None]:
-        """Enter the agents' lifespans and attach. The body runs once the controller has welcomed the worker."""
+        """Enter the agents' lifespans and attach. The body runs once the controller has said welcome."""
         cards = [agent._card(address) for agent in self._agents.values()]
         hello = pb.Hello(worker=self.id, address=address, token=self.token, cards=cards)
         async with AsyncExitStack() as lifespans:

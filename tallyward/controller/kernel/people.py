@@ -24,7 +24,7 @@ _SETTLE = "Use `tallyward settle {effect}` with --done, --not-done or --retry."
 _HOW_TO_CLOSE: dict[ItemKind, str] = {
     "approval": "Use `tallyward approve {item}` or `tallyward deny {item}`.",
     "question": "Use `tallyward answer {item} TEXT`.",
-    "top_up": "Use `tallyward resume {run} --budget METER=NEW_LIMIT`, or `tallyward deny {item}` to stop the run.",
+    "top_up": "Use `tallyward resume {run} --budget METER=NEW_LIMIT`, or `tallyward deny {item}` to stop it.",
     "unknown_outcome": _SETTLE,
     "undo_failed": _SETTLE,
     "diverged": "Use `tallyward resume {run}` to try again, or `tallyward cancel {run}` to undo it.",

@@ -77,7 +77,7 @@ class Task:
     created_at: float
     account: Account
     accounts: tuple[Account, ...]
-    """All that its steps are charged to, but for the day's: its own, its ancestors', its agent's, its level's."""
+    """What its steps are charged to beside the day: its own, its ancestors', its agent's, its level's."""
     limits: Amounts = field(default_factory=dict)
     """Its own, with `time`, `deadline` and `depth`."""
     tightened: Amounts = field(default_factory=dict)

@@ -32,7 +32,7 @@ _decode = msgspec.json.Decoder(list[Event]).decode
 
 
 def path_of(url: str) -> Path:
-    """The file that `--store` names. As in SQLAlchemy, `sqlite:///a.db` is relative and `sqlite:////a.db` is not."""
+    """The file that `--store` names. As is usual, `sqlite:///a.db` is relative, `sqlite:////a.db` not."""
     if "://" in url and not url.startswith("sqlite:///"):
         scheme = url.partition(":")[0]
         raise InvalidInput(
@@ -106,7 +106,7 @@ class Statements:
             yield
 
     def _insert(self, head: str, rows: Sequence[Sequence[object]]) -> None:
-        # Not executemany: it takes the interpreter's lock back after each row, and waits for the loop each time.
+        # Not executemany: it takes the interpreter's lock back after each row, waiting for the loop.
         for start in range(0, len(rows), _ROWS_AT_ONCE):
             some = rows[start : start + _ROWS_AT_ONCE]
             marks = ",".join([f"({','.join('?' * len(some[0]))})"] * len(some))

@@ -1,0 +1,59 @@
+# Every target sets up what it needs in $(VENV). The machine needs only Python 3.11 or newer.
+
+VENV ?= .venv
+BIN := $(VENV)/bin
+PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo test lint wheel protos simulate chaos bench constraints
+
+demo: $(VENV)/.demo
+	@$(BIN)/tallyward demo
+
+test: $(VENV)/.dev
+	$(BIN)/pytest
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python scripts/generate_protos.py --check
+
+wheel: $(VENV)/.dev
+	rm -rf dist
+	$(BIN)/python -m build --wheel
+
+protos: $(VENV)/.dev
+	$(BIN)/python scripts/generate_protos.py
+
+simulate: $(VENV)/.dev
+	$(BIN)/python -m tests.simulation --seeds 100000
+
+chaos: $(VENV)/.dev
+	$(BIN)/python -m tests.processes.chaos --runs 1000 --kills 100
+
+bench: $(VENV)/.dev
+	$(BIN)/python -m benchmarks
+
+# Pins the newest versions that pyproject.toml allows.
+constraints:
+	rm -rf build/pins
+	$(PYTHON) -m venv build/pins
+	build/pins/bin/pip install --quiet --editable '.[broker,dev]'
+	build/pins/bin/pip freeze --exclude-editable > constraints.txt
+
+$(VENV)/.demo: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing Tallyward in $(VENV). This happens once." >&2
+	@$(INSTALL) --editable '.[broker]'
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing Tallyward and its test tools in $(VENV). This happens once." >&2
+	@$(INSTALL) --editable '.[broker,dev]'
+	@touch $@ $(VENV)/.demo
+
+$(BIN)/pip:
+	@test -n "$(PYTHON)" || { echo "Tallyward needs Python 3.11 or newer. Name one with PYTHON=..." >&2; exit 2; }
+	@$(PYTHON) -m venv $(VENV)
