@@ -1,5 +1,6 @@
 """The `demo` command: a controller and four workers in a folder of their own, for one trip."""
 
+import asyncio
 import tempfile
 from pathlib import Path
 
@@ -35,6 +36,7 @@ async def demo(request: str, fault: str | None, yes: bool, as_json: bool) -> Exi
                 runs.append(await _book(client, request, fault, yes))
 
             await race(book(), signals.asked.wait())
+        at_vendors = await asyncio.to_thread(travel.count_at_vendors, home.path)
     if not runs:
         return Exit.INTERRUPTED
     (run,) = runs
@@ -42,6 +44,8 @@ async def demo(request: str, fault: str | None, yes: bool, as_json: bool) -> Exi
         report_ending(run)
     else:
         say("There is no terminal to ask on. Put the answer in the request, and run the demo again.")
+    if fault:
+        say(f"In the vendors' own books: {at_vendors}.")
     if as_json:
         out_json(run)
     elif run.stop == "success":

@@ -51,9 +51,8 @@ def tree(run: Run, siblings: int | None = None) -> Text:
         text.append(branch, "dim").append(line(f"{task.agent}/{task.skill}"), "bold").append(
             f" {task.id}  ", "dim"
         )
-        text.append(state, _COLOURS.get(state, "dim")).append(
-            f"  {spend(task.spent, task.limits, task.seconds)}\n"
-        )
+        text.append(state, _COLOURS.get(state, "dim"))
+        text.append(f"  {spend(task.spent, task.limits, task.seconds)}".rstrip() + "\n")
         for wait in _few(task.waiting_on, siblings):
             text.append(f"{stem}{'│' if below else ' '}  ", "dim").append(
                 f"waits for {line(wait)}\n", "yellow"
@@ -89,7 +88,9 @@ def ending(run: Run) -> str:
     lines = [str(run.error)] if run.error else []
     if run.error and len(run.error.path) > 1:
         lines.append(f"In {' > '.join(run.error.path)}")
-    lines += [f"{e.id} {line(f'{e.agent}.{e.tool}')}: {_EFFECTS[e.state]}" for e in run.effects]
+    # After a success nobody expects an undo, and "still" would suggest that one was missed.
+    words = _EFFECTS if run.error else _EFFECTS | {"standing": "done"}
+    lines += [f"{e.id} {line(f'{e.agent}.{e.tool}')}: {words[e.state]}" for e in run.effects]
     if run.error and run.state == "ended" and not run.effects:
         lines.append("No effects: there was nothing to undo.")
     return "\n".join(lines)

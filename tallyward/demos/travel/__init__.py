@@ -6,7 +6,8 @@ from tallyward.demos.travel._hotels import hotels
 from tallyward.demos.travel._payments import payments
 from tallyward.demos.travel._planner import planner
 from tallyward.demos.travel._report import report
+from tallyward.demos.travel._vendors._database import count_at_vendors
 
 REQUEST = "From Berlin, book me flights and a hotel for 7 days in Tokyo in March, within €1,500."
 
-__all__ = ["FAULTS", "REQUEST", "flights", "hotels", "payments", "planner", "report"]
+__all__ = ["FAULTS", "REQUEST", "count_at_vendors", "flights", "hotels", "payments", "planner", "report"]

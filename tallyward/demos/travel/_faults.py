@@ -1,15 +1,38 @@
 """Misbehaviour on request, chosen by the run's label `fault`. Without that label nothing here acts.
 
-No error is raised here. The agents do the wrong thing, and it is the controller that stops them. Every fault
-comes after the flight is booked and the rooms are reserved, so that there is something to undo.
+Nothing here stops a run or undoes a booking: that is left to the controller. Every fault comes after the
+flight is booked, so that there is something to lose.
 """
 
+import asyncio
+import os
+import signal
 from typing import Any
 
-from tallyward import Context
+from tallyward import Context, NotDone, ToolContext
 from tallyward.demos.travel._messages import CHOICE, TRIP, Charge, Choice, Confirmation, Trip
+from tallyward.demos.travel._vendors._database import Database
 
-FAULTS = ("overspend", "loop", "deadlock")
+FAULTS = ("overspend", "loop", "deadlock", "hotel-fails", "crash")
+
+
+def before_reserving(ctx: ToolContext[Any]) -> None:
+    if ctx.labels.get("fault") == "hotel-fails":
+        raise NotDone("The hotel agency's booking system is down.", retryable=True)
+
+
+async def after_charging(ctx: ToolContext[Any]) -> None:
+    """The worst moment to die: the money has moved, and nobody knows."""
+    if ctx.labels.get("fault") == "crash" and await asyncio.to_thread(_is_first_time, ctx.key):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def _is_first_time(key: str) -> bool:
+    try:
+        Database.from_environment().path.with_name(f"crashed-{key}").touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    return True
 
 
 async def in_hotels(ctx: Context[Any], pay: str, charge: Charge) -> None:

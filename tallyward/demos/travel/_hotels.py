@@ -47,6 +47,7 @@ async def reserve_rooms(
     ctx: ToolContext[Agency], stay: str, price: Decimal, currency: str, offer: str
 ) -> Confirmation:
     """Reserve the rooms of an offer, to be paid for next."""
+    _faults.before_reserving(ctx)
     # `stay` is for the person who approves; the agency goes by the offer and its price.
     return await asyncio.to_thread(ctx.deps.book, offer, price, currency, key=ctx.key)
 

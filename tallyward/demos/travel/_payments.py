@@ -36,7 +36,9 @@ async def charge_card(
     ctx: ToolContext[Bank], payee: str, purpose: str, amount: Decimal, currency: str
 ) -> Confirmation:
     """Charge the traveller's card."""
-    return await asyncio.to_thread(ctx.deps.charge, payee, amount, currency, key=ctx.key)
+    receipt = await asyncio.to_thread(ctx.deps.charge, payee, amount, currency, key=ctx.key)
+    await _faults.after_charging(ctx)
+    return receipt
 
 
 @payments.skill(tags=["payment"])

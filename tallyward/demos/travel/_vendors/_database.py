@@ -17,6 +17,7 @@ _TABLES = (
     "charges (reference TEXT PRIMARY KEY, key TEXT UNIQUE, payee TEXT, amount TEXT, currency TEXT,"
     " refunded INTEGER DEFAULT 0)",
 )
+_FILE = "vendors.db"
 _LOCK_WAIT_SECONDS = 20
 _READABLE = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"
 
@@ -32,7 +33,7 @@ class Database:
     @classmethod
     def from_environment(cls) -> Self:
         folder = os.environ.get("TALLYWARD_DEMO_DIR") or os.environ.get("TALLYWARD_HOME") or ".tallyward"
-        return cls(Path(folder).absolute() / "vendors.db", os.environ.get("TALLYWARD_DEMO_SEED") or "0")
+        return cls(Path(folder).absolute() / _FILE, os.environ.get("TALLYWARD_DEMO_SEED") or "0")
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
@@ -45,6 +46,14 @@ class Database:
             for table in _TABLES:
                 connection.execute(f"CREATE TABLE IF NOT EXISTS {table}")
             yield connection
+
+
+def count_at_vendors(folder: Path) -> str:
+    """What the vendors' own books say, whatever the controller believes."""
+    with Database(folder / _FILE, "").transaction() as db:
+        booked, canceled = db.execute("SELECT count(*), total(canceled) FROM bookings").fetchone()
+        charged, refunded = db.execute("SELECT count(*), total(refunded) FROM charges").fetchone()
+    return f"bookings {booked} ({canceled:.0f} canceled), card charges {charged} ({refunded:.0f} refunded)"
 
 
 def reference_for(prefix: str, key: str) -> str:
