@@ -37,7 +37,12 @@ def refusal(load):
 def test_no_file_and_an_empty_one_give_the_defaults(load):
     assert load_config() == load("") == Config()
     assert Config() == Config(
-        "on-the-loop", "fail", 86400, {"steps": 1000, "time": 1800, "cost": 5, "depth": 8}, {}, {}, {}
+        autonomy="on-the-loop",
+        on_exhausted="fail",
+        approval_timeout=86400,
+        unload_after=10,
+        retention=None,
+        limits={"steps": 1000, "time": 1800, "cost": 5, "depth": 8},
     )
 
 
