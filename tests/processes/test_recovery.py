@@ -153,6 +153,12 @@ def test_a_long_wait_unloads_the_task_and_its_end_brings_it_back(impatient, wait
     assert [name for name in calls(impatient.vendor) if name != "deposit"] == ["price", "room"]
 
 
+def test_outcomes_that_arrive_while_a_task_is_being_brought_back_are_not_taken_for_divergence(impatient):
+    timers = together(*(sleep(round(0.4 + n / 1000, 3)) for n in range(40)))
+    for run in [impatient.begin(timers) for _ in range(12)]:
+        assert impatient.operator.wait(run).stop == "success", impatient.items(run)
+
+
 def test_sigterm_lets_a_workers_write_finish_and_moves_its_tasks_to_another(shared):
     shared.start(workers=2).vendor.hold("room:request")
     run = shared.begin(write("wire", "room"), book("seat"))
