@@ -136,3 +136,11 @@ async def repeat(ctx: Context, text: str) -> str:
 async def relay(ctx: Context, text: str) -> int:
     """Pass the text down, take it back, and count it with a tool."""
     return await measure(ctx, await ctx.delegate(repeat, text))
+
+
+@echo.skill
+async def inflate(ctx: Context, where: str) -> object:
+    """Put far more than a message may hold into a `question`, a `search`, a `target` or the `output`."""
+    text = "x" * 24 * 1024 * 1024
+    calls = {"question": ctx.ask, "search": ctx.discover, "target": ctx.delegate}
+    return await calls[where](text) if where in calls else text

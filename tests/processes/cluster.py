@@ -101,7 +101,7 @@ class Cluster:
     def log(self, process):
         return self._logs[process].read_text(errors="replace")
 
-    def cli(self, *args, input=None, env=None):
+    def cli(self, *args, input=None, env=None, **options):
         """Run a command to its end, with no terminal."""
         return subprocess.run(
             self._command_line(args),
@@ -111,6 +111,7 @@ class Cluster:
             capture_output=True,
             encoding="utf-8",
             timeout=PATIENCE,
+            **options,
         )
 
     def client(self):

@@ -1,6 +1,7 @@
 """A cluster with the test agents and their vendor, and the waits that tests share."""
 
 import json
+import resource
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
 
@@ -83,13 +84,28 @@ class Project(Cluster):
     def token(self, file):
         return (self.home / file).read_text().strip()
 
-    def http(self, method, path, token):
+    def http(self, method, path, token, body=None):
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        body = b'{"by": "somebody"}' if method == "POST" else None
-        request = Request(f"{self.url}/api/v1{path}", body, headers, method=method)
+        data = json.dumps(body or {"by": "somebody"}).encode() if method == "POST" else None
+        request = Request(f"{self.url}/api/v1{path}", data, headers, method=method)
         try:
             reply = build_opener(ProxyHandler({})).open(request, timeout=PATIENCE)
         except HTTPError as refusal:
             reply = refusal
         with reply:
             return reply.status, json.load(reply)
+
+
+def assert_refused(result, *words):
+    """One message that has all these words, exit code 2, and no traceback."""
+    said = f"{result.args[3:]} exited with {result.returncode}:\n{result.stdout[:2000]}{result.stderr[:2000]}"
+    assert (result.returncode, result.stdout) == (2, ""), said
+    assert "Traceback" not in result.stderr, said
+    assert result.stderr.count("Error:") == 1, said
+    assert len(result.stderr) < 1000, said
+    assert all(str(word) in result.stderr for word in words), said
+
+
+def no_file_beyond(size):
+    """A full disk, as the `preexec_fn` of a process."""
+    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))

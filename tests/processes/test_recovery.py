@@ -77,6 +77,13 @@ async def test_a_client_waits_through_a_restart_of_the_controller(shared):
     assert waiting.result().stop == "success"
 
 
+async def test_a_client_finds_a_controller_that_came_back_on_another_port(shared):
+    async with shared.client() as client:
+        await client.inbox()
+        await asyncio.to_thread(lambda: (shared.kill("controller"), shared.start()))
+        assert (await client.run("planner", [look("price")])).stop == "success"
+
+
 def test_a_dead_workers_task_moves_to_another_worker(shared):
     shared.start(workers=2).vendor.hold("middle")
     run = shared.begin(book("before"), linger("middle"), book("after"))
