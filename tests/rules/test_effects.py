@@ -140,17 +140,6 @@ async def test_reconcile_is_asked_when_repeats_have_not_helped(bank):
     assert (len(till.keys), len(till.charges), len(till.lookups)) == (2, 1, 1)
 
 
-async def test_a_reconcile_that_keeps_failing_ends_with_a_person(bank):
-    async def broken(ctx, amount):
-        raise ConnectionError("The bank is down")
-
-    till = Till(bank, "reply lost", reconcile=broken)
-    async with serving(bank) as client:
-        await client.start("bank")
-        assert "The bank is down" in (await item(client, "unknown_outcome")).text
-    assert len(till.keys) == 1
-
-
 async def test_otherwise_a_person_is_asked_and_the_caller_waits(bank):
     till = Till(bank, "reply lost")
     async with serving(bank) as client:

@@ -1,9 +1,12 @@
 """Only transient failures are tried again, a bounded number of times, and each try is charged."""
 
+import asyncio
+from collections import Counter
+
 import pytest
 
 from tallyward import AgentError, Budget, NotDone, Risk
-from tests.rules.helpers import Door, ended, euros, forever, item, output_of, run_once, serving, trace
+from tests.rules.helpers import Door, Vendor, ended, euros, forever, item, output_of, run_once, serving, trace
 
 BUSY = NotDone("Busy.", retryable=True)
 
@@ -171,3 +174,28 @@ async def test_every_try_gets_the_arguments_that_were_journaled(shop, risk):
         await send(ctx, {"amount": 5000, "currency": "JPY"})
 
     assert ((await run_once(work, shop)).stop, seen) == ("success", ["JPY", "JPY"])
+
+
+async def test_a_reconcile_or_an_undo_that_keeps_failing_ends_with_a_person(shop, bank):
+    tries = Counter()
+
+    def broken(name):
+        async def errand(ctx, *given):
+            tries[name] += 1
+            raise ConnectionError(f"No {name} today")
+
+        return errand
+
+    keys = flaky(bank, [ValueError()], Risk.REVERSIBLE, reconcile=broken("reconcile"), timeout="200ms")
+    vendor = Vendor(shop, undo=broken("undo"))
+
+    @shop.skill
+    async def regret(ctx):
+        await vendor.book(ctx, "room")
+        raise RuntimeError
+
+    async with serving(shop, bank) as client:
+        await asyncio.gather(client.run("bank"), client.run(regret))
+        assert "No reconcile today" in (await item(client, "unknown_outcome")).text
+        assert "No undo today" in (await item(client, "undo_failed")).text
+    assert (tries, len(keys)) == ({"reconcile": 5, "undo": 5}, 1)

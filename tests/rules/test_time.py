@@ -24,15 +24,18 @@ ENOUGH = 1
 """Seconds in which a few steps fit, even on a busy machine."""
 
 
-async def test_a_run_that_is_out_of_time_is_stopped_and_undone(shop):
+async def test_time_runs_again_after_an_answer_and_a_run_that_is_out_of_it_is_undone(shop):
     vendor = Vendor(shop)
 
     @shop.skill
     async def work(ctx):
-        await vendor.book(ctx, "flight")
+        await vendor.book(ctx, await ctx.ask("What shall I book?"))
         await ctx.sleep("1h")
 
-    run = await run_once(work, shop, within=Budget(time=ENOUGH))
+    async with serving(shop) as client:
+        run = await client.run(work, budget=Budget(time=ENOUGH))
+        await client.answer(await item(client, "question"), "flight")
+        run = await client.wait(run)
     assert (run.stop, run.error.facts["meter"]) == ("budget", "time")
     assert vendor.log == ["book flight", "undo flight"]
 
@@ -118,18 +121,6 @@ async def test_time_runs_while_anything_else_is_at_work(shop):
     async with serving(shop) as client:
         run = await ended(client, await client.start(work, budget=Budget(time="300ms")))
         assert (run.stop, await client.inbox()) == ("budget", [])
-
-
-async def test_time_runs_again_once_the_person_has_answered(shop):
-    @shop.skill
-    async def work(ctx):
-        await ctx.ask("Ready?")
-        await ctx.sleep("1h")
-
-    async with serving(shop) as client:
-        run = await client.run(work, budget=Budget(time=ENOUGH))
-        await client.answer(await item(client, "question"), "yes")
-        assert (await client.wait(run)).stop == "budget"
 
 
 async def test_time_stands_still_while_a_run_is_paused(shop):

@@ -155,18 +155,6 @@ async def test_an_undo_gets_the_journaled_result_and_a_stable_key_of_its_own(sho
     assert (undos[0][0] in keys, run.effects[0].state) == (False, "undone")
 
 
-async def test_an_undo_that_keeps_failing_is_given_up(shop):
-    tries = []
-
-    async def broken(ctx, thing):
-        tries.append(ctx.key)
-        raise ConnectionError
-
-    regretting(shop, Vendor(shop, undo=broken))
-    run = await run_once("shop", shop, input=["flight"])
-    assert (run.stop, states(run), len(tries)) == ("failure", {"flight": "undo_failed"}, 5)
-
-
 async def test_a_failed_undo_goes_to_the_inbox_and_blocks_no_other(shop):
     vendor = Vendor(shop)
     vendor.fail("undo hotel", NotDone("Not refundable."))
