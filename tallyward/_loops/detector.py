@@ -1,29 +1,33 @@
-"""The detector."""
+"""The detector: one for each task, fed that task's moves in order."""
 
-from collections import deque
-from zlib import crc32
-
+from tallyward._loops.cycles import Cycles
+from tallyward._loops.rewordings import Rewordings
+from tallyward._loops.steps import Step, step_of
 from tallyward._loops.values import Finding, Move, Thresholds
-from tallyward._text import brief
 
 
 class Detector:
+    """Its verdicts depend on the moves alone, and its memory is bounded whatever their number and size."""
+
+    __slots__ = ("_last", "_rules", "_thresholds", "_waiting")
+
     def __init__(self, thresholds: Thresholds) -> None:
         self._thresholds = thresholds
-        self._seen: deque[int] = deque(maxlen=32)
-        self._runs: dict[int, int] = {}
+        self._last: Step | None = None
+        self._waiting: list[Step] = []
+        self._rules: tuple[Cycles, Rewordings] | None = None
 
     def feed(self, move: Move) -> Finding | None:
-        parts = (move.agent, move.to, move.action, move.input, move.result, move.identity)
-        mark = crc32(repr(parts).encode())
-        self._runs = {
-            period: self._runs.get(period, 0) + 1
-            for period, earlier in enumerate(reversed(self._seen), 1)
-            if earlier == mark
-        }
-        self._seen.append(mark)
-        for period, run in self._runs.items():
-            if (times := run // period + 1) >= self._thresholds.repeats:
-                text = f"The same moves came {times} times, ending with {brief(move.input)}"
-                return Finding("errors" if move.failed else "cycle", text, "Try something else, or stop.")
-        return None
+        """A finding at every move that begins or continues a loop."""
+        self._last = step_of(move, self._last)
+        self._waiting.append(self._last)
+        if self._rules is None:
+            # Most tasks end before they could loop, so nothing is worked out until then.
+            if len(self._waiting) < min(self._thresholds.repeats, 3):
+                return None
+            self._rules = Cycles(self._thresholds.repeats), Rewordings(self._thresholds)
+        cycles, rewordings = self._rules
+        for step in self._waiting:
+            exact, reworded = cycles.feed(step), rewordings.feed(step)
+        self._waiting.clear()
+        return exact or reworded

@@ -29,9 +29,9 @@ class Thresholds:
     """How much repetition makes a loop."""
 
     repeats: int = 3
-    """How many times the same thing may happen before it is a loop, counting the first and the last."""
-    similarity: float = 0.8
-    """The share of a text that must be known already for it to bring nothing new."""
+    """How many times the same thing must happen to be a loop. Weaker evidence takes more."""
+    similarity: float = 0.55
+    """The share of a text's words that must be known for it to be a rewording. Higher flags less."""
 
     def __post_init__(self) -> None:
         if type(self.repeats) is not int or not 2 <= self.repeats <= 1000:
