@@ -2,10 +2,12 @@
 
 import asyncio
 import os
+import signal
 import subprocess
 import sys
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from unittest import mock
@@ -35,6 +37,12 @@ def kill(*processes):
         process.kill()
     for process in processes:
         process.wait()
+
+
+def freeze(process):
+    """SIGSTOP, and wait until it has taken effect."""
+    process.send_signal(signal.SIGSTOP)
+    eventually(lambda: psutil.Process(process.pid).status() == psutil.STATUS_STOPPED)
 
 
 class Cluster:
@@ -113,6 +121,11 @@ class Cluster:
             timeout=PATIENCE,
             **options,
         )
+
+    def cli_each(self, *commands):
+        """Run independent commands side by side, since starting is most of their time."""
+        with ThreadPoolExecutor(3) as pool:
+            return list(pool.map(lambda args: self.cli(*args), commands))
 
     def client(self):
         """A client that finds the controller through the home, and so follows it through restarts."""

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.processes.cluster import kill
 from tests.processes.project import Project
 
 
@@ -19,6 +20,7 @@ def running(tmp_path_factory):
 @pytest.fixture
 def shared(running):
     """A controller and a worker for all tests of one file. What an earlier test killed is started again."""
+    kill(*running.workers[1:])
     running.start().vendor.forget()
     yield running
     running.vendor.release()

@@ -7,7 +7,7 @@ from itertools import permutations
 import pytest
 
 from tallyward import Conflict
-from tests.processes.cluster import eventually
+from tests.processes.cluster import eventually, freeze
 from tests.processes.plans import app, book, delegate, linger, look, pay, together
 from tests.processes.project import Project
 
@@ -83,9 +83,11 @@ def three_pending(tmp_path_factory):
                 "broker", delegate("clerk", book(f"{order} seat {fate}"), *wait, pay(f"{order} {fate}"))
             )
 
-        def pending(count):
-            eventually(lambda: len(project.operator.inbox()) == count)
-            return {item.arguments["name"]: item for item in project.operator.inbox()}
+        items = {}
+
+        def asked():
+            items.update({item.arguments["name"]: item for item in project.operator.inbox()})
+            return len(items)
 
         def close(order, fates):
             for fate in filter(None, fates.split("-")):
@@ -93,10 +95,11 @@ def three_pending(tmp_path_factory):
                 verb(items[f"{order} {fate}"])
 
         runs = {order: project.begin(together(*(child(order, fate) for fate in FATES))) for order in ORDERS}
-        doomed = list(pending(len(ORDERS)).values())
+        eventually(lambda: asked() == len(ORDERS))
+        doomed = list(items.values())
         eventually(lambda: time.time() > doomed[0].expires_at.timestamp() - 2.5)
         project.vendor.release()
-        items = pending(3 * len(ORDERS))
+        eventually(lambda: asked() == 3 * len(ORDERS))
         for order in ORDERS:
             close(order, order.partition("expired")[0])
         eventually(lambda: not any(item in doomed for item in project.operator.inbox()))
@@ -173,7 +176,7 @@ def test_cancelling_the_root_voids_a_grandchilds_approval(shared):
 def test_cancelling_the_root_stops_a_grandchild_that_its_worker_has_not_acknowledged(project):
     project.start(apps=[app("planner"), app("broker")])
     clerk = project.start_worker(app("clerk"))
-    clerk.send_signal(signal.SIGSTOP)
+    freeze(clerk)
     run = project.begin(*chain())
     project.until(run, lambda run: [task.state for task in run.tasks[2:]] == ["running"])
     project.operator.cancel(run)

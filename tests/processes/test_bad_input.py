@@ -60,12 +60,17 @@ def run_count(project):
     return len(project.http("GET", "/runs", project.token("token"))[1])
 
 
-@pytest.mark.parametrize("mistake", MISTAKES)
-def test_a_mistake_gets_one_message_with_its_cause_and_fix_and_starts_nothing(serving, mistake):
-    command, *words = MISTAKES[mistake]
+@pytest.fixture(scope="module")
+def results(serving):
     before = run_count(serving)
-    assert_refused(serving.cli(*command.split()), *words)
+    results = serving.cli_each(*(command.split() for command, *_ in MISTAKES.values()))
     assert run_count(serving) == before
+    return dict(zip(MISTAKES, results, strict=True))
+
+
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_a_mistake_gets_one_message_with_its_cause_and_fix_and_starts_nothing(results, mistake):
+    assert_refused(results[mistake], *MISTAKES[mistake][1:])
 
 
 @pytest.mark.parametrize(
@@ -92,8 +97,8 @@ def test_a_taken_port_is_refused(project, flag):
 
 
 def test_with_no_controller_a_command_says_how_to_start_one(project):
-    for command in (["run", "planner", "[]"], ["inbox", "--json"], ["worker", app("clerk")]):
-        assert_refused(project.cli(*command), "No controller", "tallyward up")
+    for result in project.cli_each(["run", "planner", "[]"], ["inbox", "--json"], ["worker", app("clerk")]):
+        assert_refused(result, "No controller", "tallyward up")
     assert not project.home.exists()
 
 

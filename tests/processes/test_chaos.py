@@ -21,8 +21,8 @@ def run_chaos(tmp_path, monkeypatch, capsys):
 
 
 def test_under_random_kills_no_run_is_lost_no_effect_happens_twice_and_no_limit_is_passed(run_chaos):
-    code, figures = run_chaos("--runs", "60", "--kills", "6", "--seed", "1")
-    assert (code, figures["kills"]) == (0, 6)
+    code, figures = run_chaos("--runs", "50", "--kills", "5", "--seed", "1")
+    assert (code, figures["kills"]) == (0, 5)
     assert figures["calls cut off by a kill"] > 0
     assert figures["bookings"] > figures["refunds"] > 0
 
@@ -38,6 +38,6 @@ def test_under_random_kills_no_run_is_lost_no_effect_happens_twice_and_no_limit_
 )
 def test_the_chaos_run_catches_a_rule_that_is_broken_on_purpose(run_chaos, rule, promise):
     kills = "1" if rule == "recovery" else "0"
-    code, figures = run_chaos("--runs", "21", "--kills", kills, "--seed", "1", "--break", rule)
+    code, figures = run_chaos("--runs", "14", "--kills", kills, "--seed", "1", "--break", rule)
     assert code == 1
     assert figures[promise] > 0

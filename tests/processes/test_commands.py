@@ -55,6 +55,12 @@ def out(project, *args, code=0, **options):
     return json.loads(result.stdout) if "--json" in args else result.stdout
 
 
+def outs(project, *commands):
+    results = project.cli_each(*commands)
+    assert [result.returncode for result in results] == [0] * len(commands), results
+    return [json.loads(result.stdout) if "--json" in result.args else result.stdout for result in results]
+
+
 def assert_acknowledged(printed, run, *words):
     if isinstance(printed, dict):
         assert printed.keys() >= RUN
@@ -106,7 +112,8 @@ def test_a_run_that_needs_a_person_exits_with_3_and_says_how_to_go_on(shared):
     assert f"tallyward approve {item['id']}" in result.stderr
     assert item.keys() >= ITEM
     assert (item["kind"], item["spend"], item["labels"]) == ("approval", {"EUR": "80"}, {"customer": "c9"})
-    assert all(words in out(shared, "inbox") for words in (item["id"], "EUR 80", '"room"', "can be undone"))
+    listed = out(shared, "inbox")
+    assert all(words in listed for words in (item["id"], "EUR 80", '"room"', "can be undone"))
     run = out(shared, "show", item["run"], "--wait", "--json", code=3)
     assert (run["state"], run["stop"]) == ("waiting", None)
     assert item["id"] in run["tasks"][0]["waiting_on"][0]
@@ -134,14 +141,14 @@ def test_a_detached_run_can_be_followed_and_its_key_names_it(shared):
 
 def test_runs_and_trace_tell_what_happened(shared):
     run = shared.ended(shared.begin(delegate("clerk", book("room", 80))))
-    newest = out(shared, "runs", "--json")[0]
+    table, [newest, *_], story, events = outs(
+        shared, ["runs"], ["runs", "--json"], ["trace", run.id], ["trace", run.id, "--json"]
+    )
     assert (newest["id"], newest.keys() >= RUN) == (run.id, True)
-    row = out(shared, "runs").splitlines()[1].split()
+    row = table.splitlines()[1].split()
     assert (row[0], row[3:5]) == (run.id, ["planner/follow", "success"])
-
-    events = out(shared, "trace", run.id, "--json")
     assert [events[0]["kind"], events[-1]["kind"]] == ["task_started", "task_ended"]
-    lines = out(shared, "trace", run.id).splitlines()
+    lines = story.splitlines()
     assert all(event["text"] in line for event, line in zip(events, lines, strict=True))
 
 
@@ -199,21 +206,31 @@ def test_the_agents_commands_register_find_and_remove_a_card_as_json(shared):
     )
 
     assert out(shared, "agents", "add", "card.json", "--json").keys() >= AGENT
-    listed = {agent["name"]: agent for agent in out(shared, "agents", "list", "--json")}
+    agents, shown, found = outs(
+        shared,
+        ["agents", "list", "--json"],
+        ["agents", "show", "Weather Service", "--json"],
+        ["agents", "find", "will it rain", "--json"],
+    )
+    listed = {agent["name"]: agent for agent in agents}
     assert (listed["clerk"]["online"], listed["Weather Service"]["skills"]) == (True, ["forecast"])
-    assert out(shared, "agents", "show", "Weather Service", "--json").keys() >= AGENT
-    assert out(shared, "agents", "find", "will it rain", "--json")[0]["skill"] == "forecast"
+    assert shown.keys() >= AGENT
+    assert found[0]["skill"] == "forecast"
     assert out(shared, "agents", "remove", "Weather Service", "--json")["name"] == "Weather Service"
     assert out(shared, "agents", "find", "will it rain", "--json") == []
 
 
 def test_the_agents_commands_do_the_same_as_text(shared):
     (shared.folder / "card.json").write_text(json.dumps(CARD))
-    assert "Weather Service: usable" in out(shared, "agents", "check", "card.json")
     assert "Registered Weather Service: forecast" in out(shared, "agents", "add", "card.json")
-    assert "online, 1 worker" in out(shared, "agents", "list")
-    assert '"type": "array"' in out(shared, "agents", "show", "clerk")
-    assert "Weather Service/forecast" in out(shared, "agents", "find", "rain")
+    expected = {
+        "agents check card.json": "Weather Service: usable",
+        "agents list": "online, 1 worker",
+        "agents show clerk": '"type": "array"',
+        "agents find rain": "Weather Service/forecast",
+    }
+    for words, printed in zip(expected.values(), outs(shared, *map(str.split, expected)), strict=True):
+        assert words in printed
     assert "Removed Weather Service" in out(shared, "agents", "remove", "Weather Service")
     assert_refused(shared.cli("agents", "remove", "clerk"), "online", "Stop its workers")
 
@@ -228,7 +245,7 @@ def test_the_commands_that_serve_print_json_when_they_are_ready(project):
 
     controller, said = announced("controller")
     assert said["url"] == project.url
-    assert [out(project, *command, "--json") for command in (["runs"], ["inbox"])] == [[], []]
+    assert outs(project, ["runs", "--json"], ["inbox", "--json"]) == [[], []]
     assert announced("worker", *APPS)[1] == {"agents": ["planner", "broker", "clerk"]}
     assert out(project, "backup", "copy.db", "--json")["backup"] == "copy.db"
     controller.terminate()

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from tallyward import Budget
-from tests.processes.cluster import eventually
+from tests.processes.cluster import eventually, freeze
 from tests.processes.plans import book, delegate, first, linger, look, together, write
 from tests.processes.project import Project
 
@@ -78,7 +78,7 @@ def thawed(tmp_path_factory):
         vendor.hold(*points)
         runs = {f"{tool}-{point}": project.begin(write(tool, f"{tool}-{point}", 40)) for tool, point in cases}
         vendor.reached(*points)
-        frozen.send_signal(signal.SIGSTOP)
+        freeze(frozen)
         vendor.release()
         project.start(workers=2)
         for run in runs.values():

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.processes.cluster import PATIENCE, eventually, kill
+from tests.processes.cluster import PATIENCE, eventually, freeze, kill
 from tests.processes.plans import (
     APPS,
     ask,
@@ -103,7 +103,7 @@ def test_runs_go_on_after_the_controller_was_frozen_for_longer_than_a_lease(shar
     shared.vendor.reached("room:reply")
     [worker] = shared.workers
     losses = shared.log(worker).count("Lost the controller")
-    shared.controller.send_signal(signal.SIGSTOP)
+    freeze(shared.controller)
     try:
         shared.vendor.release()
         eventually(lambda: shared.log(worker).count("Lost the controller") > losses)

@@ -93,7 +93,8 @@ def test_a_backup_of_a_corrupt_journal_is_refused(project, journal):
 
 def test_a_second_controller_on_the_same_file_is_refused_and_disturbs_nothing(project, journal):
     url = project.start().url
-    (link := project.folder / "link.db").symlink_to(journal)
+    link = project.folder / "link.db"
+    link.symlink_to(journal)
     elsewhere = {"TALLYWARD_HOME": str(project.folder / "elsewhere")}
     assert_refused(project.cli("controller"), "Another controller", journal)
     assert_refused(
@@ -158,6 +159,8 @@ def test_a_backup_taken_online_opens_and_finishes_its_runs_with_the_same_keys(pr
     booking, waiting = project.begin(book("flight")), project.begin(book("seat"), pay("room"))
     item = project.item(waiting)
     vendor.reached("flight:reply")
+    project.kill("workers")
+    project.until(booking, lambda run: run.effects)
     assert project.cli("backup", "copy.db").returncode == 0
     assert_refused(project.cli("backup", "copy.db"), "already exists")
     project.kill("everything")
