@@ -3,7 +3,6 @@
 import gc
 import json
 import random
-import statistics
 import time
 import tracemalloc
 from collections.abc import Callable
@@ -13,7 +12,9 @@ from tallyward._loops import Detector, Move, Thresholds
 
 MOVES = 10_000
 SAMPLE = 100
-"""Moves timed at each point: those that end with move 100, and those that end with the last."""
+"""Moves that are timed together."""
+TRIES = 10
+"""Samples at each point. The best one counts, since other processes only ever add time."""
 
 _WORDS = ["".join(random.Random(seed).choices("abcdefghijklmnop", k=3 + seed % 6)) for seed in range(5000)]
 _ASCII = " ".join(random.Random(0).choices(_WORDS, k=MIB // 6))[:MIB]
@@ -47,13 +48,20 @@ WORKLOADS: dict[str, Callable[[int], Move]] = {
 
 def microseconds(workload: Callable[[int], Move]) -> tuple[float, float]:
     """The mean time of a move, early and late."""
-    detector, times = Detector(Thresholds()), []
-    for turn in range(MOVES):
-        move = workload(turn)
-        start = time.perf_counter()
-        detector.feed(move)
-        times.append((time.perf_counter() - start) * 1e6)
-    return statistics.mean(times[:SAMPLE]), statistics.mean(times[-SAMPLE:])
+
+    def mean(detector: Detector, first: int) -> float:
+        spent = 0.0
+        for turn in range(first, first + SAMPLE):
+            move = workload(turn)
+            start = time.perf_counter()
+            detector.feed(move)
+            spent += time.perf_counter() - start
+        return spent / SAMPLE * 1e6
+
+    early = [mean(Detector(Thresholds()), 0) for _ in range(TRIES)]
+    detector = Detector(Thresholds())
+    late = [mean(detector, first) for first in range(0, MOVES, SAMPLE)][-TRIES:]
+    return min(early), min(late)
 
 
 def kibibytes(workload: Callable[[int], Move]) -> tuple[float, float]:
