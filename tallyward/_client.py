@@ -2,7 +2,7 @@
 
 import asyncio
 import getpass
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Self, TypeVar
 from urllib.parse import quote
 
@@ -147,10 +147,14 @@ class Client:
         return await self._send(kind, "GET", path, query, None)
 
     async def _poll(self, kind: type[T], path: str, query: Mapping[str, str]) -> T:
+        return await self._patiently(lambda: self._get(kind, path, query))
+
+    async def _patiently(self, request: Callable[[], Awaitable[T]]) -> T:
+        """Make a request that is safe to repeat, waiting through a restart of the controller."""
         clock, give_up = asyncio.get_running_loop().time, None
         while True:
             try:
-                return await self._get(kind, path, query)
+                return await request()
             except Unavailable as error:
                 give_up = give_up or clock() + _RESTART_PATIENCE
                 if not (error.retryable and self._has_answered) or clock() > give_up:

@@ -1,8 +1,8 @@
 """Between Python values and JSON, through the types that users declare."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import lru_cache
+from contextlib import contextmanager, suppress
+from functools import cached_property, lru_cache
 from typing import Any
 
 import msgspec
@@ -10,7 +10,7 @@ from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
 from tallyward._errors import InvalidInput, TallywardError
-from tallyward._json import MAX_MESSAGE, MAX_NESTING, Json, checked, digest
+from tallyward._json import MAX_MESSAGE, MAX_NESTING, Json, checked, digest, dumps
 from tallyward._text import brief
 
 _MAX_PROBLEMS = 5
@@ -20,7 +20,8 @@ _sorted = msgspec.json.Encoder(order="deterministic", enc_hook=to_jsonable_pytho
 class Codec:
     """For one type. `what` opens the sentence of an error, and `error` is its class."""
 
-    def __init__(self, kind: Any) -> None:
+    def __init__(self, kind: Any, *, for_unknown_reader: bool = False) -> None:
+        self._for_unknown_reader = for_unknown_reader
         try:
             self._adapter: TypeAdapter[Any] = _adapter(kind)
         except PydanticUserError:
@@ -42,13 +43,23 @@ class Codec:
 
     def encode(self, value: object, what: str, limit: int = MAX_MESSAGE) -> Json:
         try:
-            data = self._adapter.dump_json(value, by_alias=True, warnings=False)
+            data = self._adapter.dump_json(value, by_alias=True, round_trip=self._is_picky, warnings=False)
         except ValueError as error:
             if "depth exceeded" in str(error):
                 text = f"{what} is nested deeper than the limit of {MAX_NESTING} levels. Flatten it."
                 raise InvalidInput(text) from None
             raise InvalidInput(f"{what} cannot be written as JSON: {brief(str(error), 200)}") from None
         return checked(data.decode(), what, limit)
+
+    @cached_property
+    def _is_picky(self) -> bool:
+        """Whether the reader may refuse the usual form, with computed fields and unpacked `Json` ones."""
+        if self._for_unknown_reader:
+            return True
+        with suppress(PydanticUserError):
+            schema = dumps(self.schema())
+            return '"additionalProperties":false' in schema or '"contentSchema"' in schema
+        return False
 
 
 @lru_cache(maxsize=1024)
@@ -72,7 +83,7 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
         return TypeAdapter(kind)  # Models and dataclasses bring their own configuration.
 
 
-ANY = Codec(Any)
+ANY = Codec(Any, for_unknown_reader=True)
 
 
 def fingerprint(value: object, text: Json) -> str:

@@ -11,7 +11,7 @@ import msgspec
 
 from tallyward._addresses import is_loopback
 from tallyward._errors import Failure, Forbidden, InvalidInput, Unavailable, as_error
-from tallyward._home import Home, Role
+from tallyward._home import Home, Role, wrong_token
 from tallyward._json import Json
 
 PREFIX = "/api/v1"
@@ -75,6 +75,7 @@ class HttpConnection:
     async def request(
         self, method: str, path: str, query: Mapping[str, str] | None = None, body: Json | None = None
     ) -> Json:
+        remembered = self._found
         url, token = await self.locate()
         if not self._session:
             # Each waiting run holds a connection, so a cap would make `cancel` queue behind them. Idle ones
@@ -95,6 +96,9 @@ class HttpConnection:
                 return read_reply(reply.status, await reply.read(), url)
         except aiohttp.ClientConnectorError:
             self._found = None
+            if remembered:
+                # Nothing was sent, and a restarted controller may have left another address.
+                return await self.request(method, path, query, body)
             raise Unavailable(f"No controller answers at {url}. {_START_ONE}", retryable=True) from None
         except (aiohttp.ClientError, TimeoutError):
             self._found = None
@@ -111,9 +115,7 @@ class HttpConnection:
             self._home.token(self._role) if is_loopback(urlsplit(url).hostname or "") else None
         )
         if not token:
-            raise Forbidden(
-                f"There is no token for {url}. Set TALLYWARD_TOKEN to one from the controller's home."
-            )
+            raise wrong_token(self._role)
         if not (token.strip().isascii() and token.strip().isprintable()):
             raise Forbidden("The token has characters that no token has. Copy it again into TALLYWARD_TOKEN.")
         return url, token.strip()

@@ -1,6 +1,7 @@
 """Errors that keep their code, path and facts across every hop."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from dataclasses import field as _field
 from typing import ClassVar
@@ -161,10 +162,12 @@ def as_failure(error: BaseException) -> Failure:
             error.retryable,
             _storable(error.field),
         )
-    kind = type(error).__name__
+    kind, text = type(error).__name__, ""
+    with suppress(Exception):
+        text = str(error)
     return Failure(
         AgentError.code,
-        _storable(f"{kind}: {error}" if str(error) else kind),
+        _storable(f"{kind}: {text}" if text else kind),
         facts={"type": kind},
         retryable=isinstance(error, TimeoutError | ConnectionError),
     )

@@ -1,31 +1,42 @@
 """The folder where a controller keeps its journal, and leaves its address and tokens for those beside it."""
 
+import errno
 import os
 import secrets
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from tallyward._errors import Unavailable
+from tallyward._errors import Forbidden, Unavailable
+from tallyward._text import user_path
 
 Role = Literal["operator", "agent"]
 
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _TOKEN_FILES: dict[Role, str] = {"operator": "token", "agent": "agent-token"}
+
+
+def wrong_token(role: Role) -> Forbidden:
+    return Forbidden(
+        "The token is missing or wrong. "
+        f"Set TALLYWARD_TOKEN from the file `{_TOKEN_FILES[role]}` in the controller's home."
+    )
 
 
 class Home:
     def __init__(self, path: Path | None = None) -> None:
-        self.path = (path or Path(os.environ.get("TALLYWARD_HOME") or ".tallyward")).expanduser().absolute()
+        self.path = user_path(path or os.environ.get("TALLYWARD_HOME") or ".tallyward").absolute()
         self.journal = self.path / "journal.db"
 
     def create(self) -> None:
         try:
             self.path.mkdir(mode=0o700, parents=True)
-            self._write(".gitignore", "*")
         except OSError as error:
             if not self.path.is_dir():
-                raise Unavailable(
-                    f"Cannot create {self.path}: {error.strerror}. Check TALLYWARD_HOME."
-                ) from None
+                raise _refusal(f"create {self.path}", error) from None
+        # A folder that holds anything may be the user's own, whose files git should go on seeing.
+        if not any(self.path.iterdir()):
+            self._write(".gitignore", "*")
 
     def token(self, role: Role) -> str | None:
         return self._read(_TOKEN_FILES[role])
@@ -61,6 +72,12 @@ class Home:
                 file.write(f"{text}\n")
             draft.replace(self.path / name)
         except OSError as error:
-            raise Unavailable(
-                f"Cannot write in {self.path}: {error.strerror}. Check TALLYWARD_HOME."
-            ) from None
+            with suppress(OSError):
+                draft.unlink()
+            raise _refusal(f"write in {self.path}", error) from None
+
+
+def _refusal(action: str, error: OSError) -> Unavailable:
+    full = error.errno in DISK_FULL
+    fix = "The disk may be full: free some space." if full else "Check TALLYWARD_HOME."
+    return Unavailable(f"Cannot {action}: {error.strerror}. {fix}")

@@ -72,7 +72,7 @@ def checked(text: Json, what: str, limit: int = MAX_MESSAGE) -> Json:
     except UnicodeEncodeError:
         raise InvalidInput(f"{what} is not valid Unicode text. Send it as UTF-8.") from None
     check_size(len(data), what, limit)
-    if _too_deep(data):
+    if too_deep(data):
         raise InvalidInput(f"{what} is nested deeper than the limit of {MAX_NESTING} levels. Flatten it.")
     try:
         msgspec.json.decode(data)
@@ -86,7 +86,7 @@ def digest(text: Json) -> str:
     return blake2b(_sorted.encode(_exact.decode(text)), digest_size=12).hexdigest()
 
 
-def _too_deep(data: bytes) -> bool:
+def too_deep(data: bytes) -> bool:
     if data.count(b"[") + data.count(b"{") <= MAX_NESTING:
         return False
     # With escapes gone, every second stretch between quotes lies outside a string.

@@ -1,6 +1,7 @@
 """Text from people and agents: reading it as it was saved, and showing it safely."""
 
 import codecs
+import os
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -28,6 +29,11 @@ def decode(data: bytes, what: str) -> str:
         line = data.count(b"\n", 0, error.start) + 1
         raise InvalidInput(f"{what} is not UTF-8 text (line {line}). Save it as UTF-8.") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def user_path(typed: str | Path) -> Path:
+    """With `~` expanded. Unlike `Path.expanduser`, it leaves an unknown user's name as a shell would."""
+    return Path(os.path.expanduser(typed))  # noqa: PTH111
 
 
 def read_text(path: Path, limit: int) -> str:

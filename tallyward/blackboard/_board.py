@@ -39,6 +39,8 @@ class Transport(Protocol):
 
     async def withdraw(self, call: str) -> None: ...
 
+    def withdraw_if_surviving(self, call: str) -> None: ...
+
 
 class _Written(msgspec.Struct):
     key: str
@@ -106,10 +108,18 @@ class Board:
         """Hold `key`'s lock: exclusive, first come first served, not re-entrant."""
         request = pb.Call(board_lock=pb.BoardLock(key=check_key(key)))
         await self._transport.call(request)
+        failed = False
         try:
             yield
+        except Exception:
+            failed = True
+            raise
         finally:
-            await self._transport.withdraw(request.id)
+            if failed:
+                # If the error ends the task, the next in line must not start until its effects are undone.
+                self._transport.withdraw_if_surviving(request.id)
+            else:
+                await self._transport.withdraw(request.id)
 
     async def _write(self, request: pb.BoardPut, value: object, trust: Trust | str) -> Json:
         if trust not in list(Trust):

@@ -3,14 +3,13 @@
 import re
 import sys
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 from tallyward._addresses import is_loopback
 from tallyward._budget import Amounts, Budget, budget_of, read_typed_limit
 from tallyward._errors import InvalidInput
 from tallyward._json import MAX_MESSAGE, Json, check_size, checked, dumps
-from tallyward._text import brief, decode, read_text
+from tallyward._text import brief, decode, read_text, user_path
 
 _YES_OR_NO = {"y": "true", "yes": "true", "true": "true", "n": "false", "no": "false", "false": "false"}
 
@@ -51,7 +50,7 @@ def read_argument(argument: str) -> tuple[str, str]:
         check_size(len(data), "The input")
         return decode(data, "The input").rstrip("\n"), "The input"
     if argument.startswith("@"):
-        return read_text(Path(argument[1:]).expanduser(), MAX_MESSAGE).rstrip("\n"), argument[1:]
+        return read_text(user_path(argument[1:]), MAX_MESSAGE).rstrip("\n"), argument[1:]
     return argument.removeprefix("\ufeff"), "The input"
 
 

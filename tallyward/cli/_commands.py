@@ -27,6 +27,8 @@ agents = typer.Typer(
     help="Register, list and search Agent Cards.", no_args_is_help=True, rich_markup_mode=None
 )
 app.add_typer(agents, name="agents")
+evaluate = typer.Typer(help="Measure on recorded runs.", no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(evaluate, name="eval")
 
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, Option("--yes", "-y", help="Approve every tool call, in your name.")]
@@ -60,6 +62,21 @@ def main() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
     app(prog_name="tallyward")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"tallyward {version('tallyward')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 @app.command()
@@ -311,3 +328,11 @@ def agents_remove(name: Annotated[str, Argument(metavar="NAME")], as_json: AsJso
     from tallyward.cli import _agents
 
     execute(_agents.remove(name, as_json))
+
+
+@evaluate.command("loops")
+def eval_loops(file: Annotated[Path, Argument(metavar="FILE")], as_json: AsJson = False) -> None:
+    """Feed recorded traces to the loop detector. Needs no controller."""
+    from tallyward.cli import _eval
+
+    execute(_eval.loops(file, as_json))

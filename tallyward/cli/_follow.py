@@ -6,6 +6,7 @@ import sys
 import termios
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from rich.live import Live
 from rich.text import Text
@@ -30,7 +31,7 @@ def has_terminal() -> bool:
 def exit_code(run: Run) -> Exit:
     if run.state != "ended":
         return Exit.NEEDS_PERSON
-    if run.error and run.error.code == InvalidInput.code and len(run.tasks) == 1 and not run.spent["steps"]:
+    if run.error and run.error.facts.get("input_of") == run.tasks[0].id:
         return Exit.BAD_INPUT
     return Exit.DONE if run.stop == "success" else Exit.RUN_FAILED
 
@@ -58,11 +59,11 @@ class Follower:
         while True:
             with self._live() as live:
                 run = await self._watch(run, live)
-            if run.state == "ended":
+            if run.state == "ended" or not await self._deal_with(run, await self._items(run.id)):
                 return run
-            items = [item for item in await self._client.inbox() if item.run == run.id]
-            if not await self._deal_with(run, items):
-                return run
+
+    async def _items(self, run: str) -> list[InboxItem]:
+        return [item for item in await self._client._patiently(self._client.inbox) if item.run == run]
 
     @contextmanager
     def _live(self) -> Iterator[Live | None]:
@@ -88,7 +89,7 @@ class Follower:
             if run.state == "ended":
                 return run
             if run.state in ("waiting", "paused"):
-                items = [item.id for item in await client.inbox() if item.run == run.id] or [run.id]
+                items = [item.id for item in await self._items(run.id)] or [run.id]
                 if not (self._ask and self._told.issuperset(items)):
                     return run
                 await asyncio.sleep(_REFRESH)
@@ -104,7 +105,7 @@ class Follower:
         if approvals := [item for item in items if item.kind == "approval" and self._approve]:
             for item in approvals:
                 with suppress(Conflict):
-                    await self._client.approve(item, by=self._approve_as)
+                    await self._client._patiently(partial(self._approve_unread, item))
                     say(f"Approved {item.id}: {item.text}")
             return True
         if not items and run.state == "waiting":
@@ -125,6 +126,11 @@ class Follower:
                 say(f"  {item.suggestion}")
         return self._ask
 
+    async def _approve_unread(self, item: InboxItem) -> None:
+        await self._client._tell(
+            f"/inbox/{item.id}/approve", self._approve_as, reason="unread, as --yes does"
+        )
+
     async def _prompt(self, item: InboxItem) -> None:
         prompts = {
             "approval": "Approve? [y/N] ",
@@ -132,20 +138,19 @@ class Follower:
         }
         while (reply := await self._read_line(prompts.get(item.kind, "> "), item)) is not None:
             try:
-                if item.kind == "question":
-                    await self._client.answer(item, loads(as_value(reply, item.answer_schema, "The answer")))
-                elif item.kind == "top_up" and reply:
-                    await self._client.resume(item.run, budget=read_budget([reply]))
-                elif reply.lower() in ("y", "yes"):
-                    await self._client.approve(item)
-                elif reply.lower() in ("", "n", "no"):
-                    await self._client.deny(item)
-                else:
-                    continue
+                if await self._client._patiently(partial(self._pass_on, item, reply)):
+                    return
             except InvalidInput as error:
                 say(str(error))
-            else:
-                return
+
+    async def _pass_on(self, item: InboxItem, reply: str) -> Run | None:
+        if item.kind == "question":
+            return await self._client.answer(item, loads(as_value(reply, item.answer_schema, "The answer")))
+        if item.kind == "top_up" and reply:
+            return await self._client.resume(item.run, budget=read_budget([reply]))
+        if reply.lower() in ("y", "yes"):
+            return await self._client.approve(item)
+        return await self._client.deny(item) if reply.lower() in ("", "n", "no") else None
 
     async def _read_line(self, prompt: str, item: InboxItem) -> str | None:
         """None if the item was closed elsewhere, or the terminal's input has ended."""
@@ -159,7 +164,7 @@ class Follower:
             while not readable.is_set():
                 with suppress(TimeoutError):
                     await asyncio.wait_for(readable.wait(), 1)
-                if not readable.is_set() and all(each.id != item.id for each in await self._client.inbox()):
+                if not readable.is_set() and all(each.id != item.id for each in await self._items(item.run)):
                     say(f"\n{item.id} was closed elsewhere.")
                     return None
             typed = os.read(stdin, 65536)

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 import msgspec
 
 from tallyward._errors import TallywardError
+from tallyward._home import DISK_FULL
 from tallyward._text import printable
 
 _DRAIN = {signal.SIGINT: 5.0, signal.SIGHUP: 5.0, signal.SIGTERM: 25.0}
@@ -44,10 +45,21 @@ def execute(command: Coroutine[Any, Any, Exit | None]) -> NoReturn:
     except KeyboardInterrupt:
         code = Exit.INTERRUPTED
     except BrokenPipeError:
-        # As in `tallyward trace r1 | head`. Python flushes once more as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # As in `tallyward trace r1 | head`.
+        _discard_output()
         code = Exit.DONE
+    except OSError as error:
+        if error.errno not in DISK_FULL:
+            raise
+        _discard_output()
+        say(f"Error: Cannot write the output: {error.strerror}. The disk may be full: free some space.")
+        code = Exit.BAD_INPUT
     sys.exit(code)
+
+
+def _discard_output() -> None:
+    # Python flushes once more as it exits.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def out(text: str) -> None:

@@ -34,8 +34,14 @@ _EFFECTS = {
 }
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        # By default it exits with 1, which here means that the run did not succeed.
+        raise BrokenPipeError
+
+
 def console(*, stderr: bool) -> Console:
-    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    return _Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def tree(run: Run, siblings: int | None = None) -> Text:

@@ -1,6 +1,7 @@
 """Worker processes that are restarted when they die, and never outlive whoever started them."""
 
 import asyncio
+import atexit
 import logging
 import os
 import signal
@@ -49,6 +50,8 @@ class Lifeline:
     def _die_with_supervisor(self) -> None:
         with suppress(OSError):
             self._socket.recv(1)
+        # However the worker ends from here, whatever its agents started ends with it.
+        atexit.register(os.killpg, 0, signal.SIGKILL)
         os.kill(os.getpid(), signal.SIGINT)
         time.sleep(_EXIT_GRACE)
         os.killpg(0, signal.SIGKILL)

@@ -51,7 +51,8 @@ def history(task: Task) -> Iterator[pb.ControllerFrame]:
         recorded = pb.Recorded(call=call.id, summary=summary(call.request))
         yield pb.ControllerFrame(task=task.id, attempt=task.attempt, recorded=recorded)
     yield from map(outcome, task.outcomes)
-    yield pb.ControllerFrame(task=task.id, attempt=task.attempt, recalled=pb.Recalled())
+    recalled = pb.Recalled(waited_after=task.waited_after)
+    yield pb.ControllerFrame(task=task.id, attempt=task.attempt, recalled=recalled)
 
 
 def perform(step: Step, secret: bytes, left: Amounts) -> pb.ControllerFrame:

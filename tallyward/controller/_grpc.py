@@ -10,6 +10,7 @@ from a2a.types import a2a_pb2 as a2a
 from a2a.types.a2a_pb2_grpc import A2AServiceStub
 
 from tallyward._errors import Forbidden, InvalidInput, TallywardError, Unavailable
+from tallyward._home import wrong_token
 from tallyward.controller._controller import Controller
 from tallyward.controller._link import Port
 from tallyward.protos import control_pb2 as pb
@@ -30,8 +31,7 @@ class Control(ControlServicer):
 
     async def Attach(self, request_iterator: Any, context: Any) -> None:  # type: ignore[override]
         if not bears(context.invocation_metadata(), *self._tokens):
-            text = "The token is missing or wrong. A worker's is in `agent-token` in the controller's home."
-            await context.abort(grpc.StatusCode.UNAUTHENTICATED, text)
+            await context.abort(grpc.StatusCode.UNAUTHENTICATED, wrong_token("agent").message)
         try:
             await self._controller.attach(_Stream(context), _dial)
         except TallywardError as error:

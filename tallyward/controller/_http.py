@@ -14,6 +14,7 @@ from starlette.routing import Route
 
 from tallyward._budget import read_limits
 from tallyward._errors import Forbidden, InvalidInput, TallywardError, as_failure
+from tallyward._home import wrong_token
 from tallyward._json import MAX_MESSAGE, MIB, check_size, checked
 from tallyward._values import Verdict
 from tallyward.controller._controller import Controller
@@ -26,6 +27,12 @@ _STATUS = {"invalid_input": 400, "forbidden": 403, "no_agent": 404, "not_found":
 
 _Name = Annotated[str, Meta(min_length=1, max_length=256)]
 _Labels = Annotated[dict[_Name, Annotated[str, Meta(max_length=1024)]], Meta(max_length=32)]
+_RULES = {
+    "key": "A key is text of 1 to 256 characters.",
+    "by": "A person's name is text of 1 to 256 characters.",
+    "labels": "A run has at most 32 labels, each a name of 1 to 256 characters with text of at most 1,024.",
+    "reason": "A reason is text of at most 4,000 characters.",
+}
 
 
 @dataclass(frozen=True)
@@ -158,8 +165,7 @@ def _endpoint(
         if not any(map(bears, allowed)):
             if bears(tokens.agent):
                 return _refusal(Forbidden("That is an agent's token. Only an operator's can do this."))
-            text = "The token is missing or wrong. Set TALLYWARD_TOKEN from the file `token` in the home."
-            return _refusal(Forbidden(text), 401)
+            return _refusal(wrong_token("agent" if tokens.agent in allowed else "operator"), 401)
         try:
             return Response(msgspec.json.encode(await handle(request)), media_type="application/json")
         except TallywardError as error:
@@ -186,7 +192,7 @@ def _command(verb: str, id: str, order: _Order) -> cmd.FromPerson:
         case "resume":
             return cmd.Resume(id, by, read_limits(order.budget))
         case "approve":
-            return cmd.Approve(run, id, by)
+            return cmd.Approve(run, id, by, order.reason)
         case "deny":
             return cmd.Deny(run, id, by, order.reason)
         case "answer":
@@ -209,7 +215,8 @@ def _decode(data: bytearray | str, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(data.decode() if isinstance(data, bytearray) else data, type=kind)
     except (ValueError, RecursionError) as error:
-        raise InvalidInput(f"The request is malformed: {error}.") from None
+        field = str(error).rpartition("`$.")[2].rstrip("`").partition("[")[0]
+        raise InvalidInput(_RULES.get(field) or f"The request is malformed: {error}.") from None
 
 
 def _query(request: Request) -> _Query:

@@ -18,13 +18,14 @@ from tallyward.controller import _schemas
 from tallyward.controller._engine import Engine, replay
 from tallyward.controller._fleet import Fleet
 from tallyward.controller._offload import offload
-from tallyward.controller._readings import show_item, show_run, state_of
+from tallyward.controller._readings import answer_schema, show_item, show_run, state_of
 from tallyward.controller._registry import Registry
 from tallyward.controller._trace import trace
 from tallyward.controller.kernel import commands as cmd
 from tallyward.controller.kernel import decide
 from tallyward.controller.kernel import requests as rq
 from tallyward.controller.kernel.events import Terms
+from tallyward.controller.kernel.people import find_effect
 from tallyward.controller.kernel.state import Run, Space
 from tallyward.controller.store import Entry
 
@@ -106,8 +107,7 @@ class Operations:
         return shown
 
     async def tell(self, command: cmd.FromPerson) -> views.Run:
-        if isinstance(command, cmd.Answer):
-            await self._check_answer(command)
+        await self._check_value(command)
         space, run = await self._find(command.run)
         if space is self._engine.space:
             self._engine.submit(command)
@@ -179,12 +179,19 @@ class Operations:
             )
         return entries
 
-    async def _check_answer(self, command: cmd.Answer) -> None:
+    async def _check_value(self, command: cmd.FromPerson) -> None:
+        """A slip is refused while the item is still open, since afterwards it could not be mended."""
         run = self._engine.space.runs.get(command.run)
-        item = run.inbox.get(command.item) if run else None
-        if item and item.call and isinstance(question := item.call.request, rq.Ask):
-            hint = f"The question is still open. It takes {brief(question.schema, 300)}"
-            await _schemas.check(command.value, question.schema, "The answer", hint)
+        if run and isinstance(command, cmd.Answer):
+            item, value, what = run.inbox.get(command.item), command.value, "The answer"
+        elif run and isinstance(command, cmd.Settle) and command.result != "null":
+            item, value, what = find_effect(run, command.effect).item, command.result, "The result"
+        else:
+            return
+        if item and (schema := answer_schema(item)):
+            await _schemas.check(
+                value, schema, what, f"{item.id} is still open. It takes {brief(schema, 300)}"
+            )
 
     def _show_agent(self, name: str, card_json: object = None) -> views.AgentInfo:
         agent, space = self._registry.get(name), self._engine.space

@@ -58,7 +58,6 @@ def show_run(space: Space, run: Run, now: float) -> views.Run:
 
 def show_item(item: Item) -> views.InboxItem:
     step = item.call if isinstance(item.call, Step) else None
-    question = item.call.request if item.call and isinstance(item.call.request, rq.Ask) else None
     return views.InboxItem(
         id=item.id,
         run=item.task.run.id,
@@ -75,8 +74,18 @@ def show_item(item: Item) -> views.InboxItem:
         labels=item.task.run.terms.labels,
         created_at=moment(item.created_at),
         expires_at=None if item.expires is None else moment(item.expires),
-        answer_schema=_json(question.schema if question else None),
+        answer_schema=_json(answer_schema(item)),
     )
+
+
+def answer_schema(item: Item) -> Json | None:
+    """Of a question's answer, or of the result of a write that is settled as done."""
+    match item.call.request if item.call else None:
+        case rq.Ask(schema=schema):
+            return schema
+        case rq.UseTool(returns=schema) if item.kind == "unknown_outcome":
+            return schema or None
+    return None
 
 
 def moment(at: float) -> datetime:

@@ -35,13 +35,13 @@ def _read(request: object, task: Task, registry: Registry) -> rq.Request:
         case pb.UseTool():
             return _read_tool(request)
         case pb.TakeResult():
-            return rq.TakeResult(request.child)
+            return rq.TakeResult(request.child, request.peek)
         case pb.TakeFirst():
-            return rq.TakeFirst(tuple(request.children), request.need)
+            return rq.TakeFirst(tuple(request.children), request.need, request.peek)
         case pb.TakeItem():
             return rq.TakeItem(request.child, request.index)
         case pb.Withdraw():
-            return rq.Withdraw(request.call, request.even_if_taken)
+            return rq.Withdraw(request.call, request.even_if_taken, request.unseen)
         case pb.Emit():
             return rq.Emit(checked(request.item, "The emitted item"))
         case pb.Ask():
@@ -95,6 +95,7 @@ def _read_tool(tool: pb.UseTool) -> rq.UseTool:
         flagged=tool.flagged,
         objection=tool.objection,
         evidence=tool.evidence,
+        returns=tool.returns and checked(tool.returns, f"The schema of the result of {tool.name}"),
     )
 
 

@@ -75,7 +75,7 @@ def _line(event: ev.Event, task: Task) -> _Line | None:
         case ev.RunPaused(by=by):
             return "run_paused", f"is paused by {by}" if by else "is paused for a top-up", {"by": by}
         case ev.RunResumed(by=by):
-            return "run_resumed", f"is resumed by {by}", {"by": by}
+            return "run_resumed", f"is resumed by {by}" if by else "no longer needs a top-up", {"by": by}
         case ev.LimitsSet(limits=limits, by=by) if by:
             return "limits_set", f"{by} sets {describe(limits)}", {"limits": limits, "by": by}
         case ev.ItemOpened(item=item, kind=kind, text=text):

@@ -321,14 +321,21 @@ Global___Recorded: _TypeAlias = Recorded  # noqa: Y015
 class Recalled(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    WAITED_AFTER_FIELD_NUMBER: _builtins.int
+    waited_after: _builtins.int
+    """The task's code was last known to be waiting after this many outcomes, so it cannot end with fewer."""
     def __init__(
         self,
+        *,
+        waited_after: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_waited_after", b"_waited_after", "waited_after", b"waited_after"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_waited_after", b"_waited_after", "waited_after", b"waited_after"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__waited_after: _TypeAlias = _typing.Literal["waited_after"]  # noqa: Y015
+    _WhichOneofArgType__waited_after: _TypeAlias = _typing.Literal["_waited_after", b"_waited_after"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__waited_after) -> _WhichOneofReturnType__waited_after | None: ...
 
 Global___Recalled: _TypeAlias = Recalled  # noqa: Y015
 
@@ -518,6 +525,7 @@ class UseTool(_message.Message):
     OBJECTION_FIELD_NUMBER: _builtins.int
     EVIDENCE_FIELD_NUMBER: _builtins.int
     TRUST_FIELD_NUMBER: _builtins.int
+    RETURNS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     arguments: _builtins.str
     """A JSON object, by parameter name."""
@@ -533,6 +541,8 @@ class UseTool(_message.Message):
     """The tool's `rule` refused this call, for this reason."""
     evidence: _builtins.str
     trust: _builtins.str
+    returns: _builtins.str
+    """For a write, the JSON Schema of its result, which a person may have to supply."""
     @_builtins.property
     def reserve(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
     def __init__(
@@ -551,10 +561,11 @@ class UseTool(_message.Message):
         objection: _builtins.str = ...,
         evidence: _builtins.str = ...,
         trust: _builtins.str = ...,
+        returns: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "can_reconcile", b"can_reconcile", "can_undo", b"can_undo", "evidence", b"evidence", "flagged", b"flagged", "idempotent", b"idempotent", "name", b"name", "objection", b"objection", "reserve", b"reserve", "retries", b"retries", "risk", b"risk", "timeout", b"timeout", "trust", b"trust"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "can_reconcile", b"can_reconcile", "can_undo", b"can_undo", "evidence", b"evidence", "flagged", b"flagged", "idempotent", b"idempotent", "name", b"name", "objection", b"objection", "reserve", b"reserve", "retries", b"retries", "returns", b"returns", "risk", b"risk", "timeout", b"timeout", "trust", b"trust"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -617,15 +628,19 @@ class TakeResult(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     CHILD_FIELD_NUMBER: _builtins.int
+    PEEK_FIELD_NUMBER: _builtins.int
     child: _builtins.str
+    peek: _builtins.bool
+    """Only look: the result does not count as taken."""
     def __init__(
         self,
         *,
         child: _builtins.str = ...,
+        peek: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["child", b"child"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["child", b"child", "peek", b"peek"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -637,7 +652,9 @@ class TakeFirst(_message.Message):
 
     CHILDREN_FIELD_NUMBER: _builtins.int
     NEED_FIELD_NUMBER: _builtins.int
+    PEEK_FIELD_NUMBER: _builtins.int
     need: _builtins.int
+    peek: _builtins.bool
     @_builtins.property
     def children(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
@@ -645,10 +662,11 @@ class TakeFirst(_message.Message):
         *,
         children: _abc.Iterable[_builtins.str] | None = ...,
         need: _builtins.int = ...,
+        peek: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["children", b"children", "need", b"need"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["children", b"children", "need", b"need", "peek", b"peek"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -684,18 +702,22 @@ class Withdraw(_message.Message):
 
     CALL_FIELD_NUMBER: _builtins.int
     EVEN_IF_TAKEN_FIELD_NUMBER: _builtins.int
+    UNSEEN_FIELD_NUMBER: _builtins.int
     call: _builtins.str
     even_if_taken: _builtins.bool
     """Undo the child even if its result was taken."""
+    unseen: _builtins.bool
+    """The code gave the call up, and never saw any outcome that it has."""
     def __init__(
         self,
         *,
         call: _builtins.str = ...,
         even_if_taken: _builtins.bool = ...,
+        unseen: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["call", b"call", "even_if_taken", b"even_if_taken"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["call", b"call", "even_if_taken", b"even_if_taken", "unseen", b"unseen"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -5,7 +5,7 @@ from collections import deque
 from typing import Generic, TypeVar
 
 from tallyward._errors import Failure, Unavailable
-from tallyward._json import MIB
+from tallyward._json import MAX_MESSAGE, MIB, check_size
 from tallyward.protos import control_pb2 as pb
 
 Frame = TypeVar("Frame", pb.WorkerFrame, pb.ControllerFrame)
@@ -41,6 +41,16 @@ class Outbox(Generic[Frame]):
         if not self._frames:
             self._filled.clear()
         return batch
+
+
+def check_call(call: pb.Call) -> None:
+    """A frame that gRPC refuses would end the stream, and so cost every other task on the worker."""
+    if call.ByteSize() > MAX_MESSAGE:
+        kind = call.WhichOneof("request")
+        for field, value in getattr(call, kind or "").ListFields():
+            if isinstance(value, str):
+                check_size(len(value.encode()), f"The {field.name} of the call")
+        check_size(call.ByteSize() - MIB, "The call")
 
 
 def write_failure(failure: Failure) -> pb.Failure:

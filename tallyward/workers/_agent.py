@@ -4,9 +4,9 @@ import inspect
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Any, Concatenate, Generic, Protocol, overload
+from typing import Any, Concatenate, Generic, Never, Protocol, overload
 
-from tallyward._budget import Amount, Duration, read_seconds
+from tallyward._budget import Amount, Duration, read_seconds, read_spend
 from tallyward._evidence import Evidence
 from tallyward._json import Json
 from tallyward._values import Risk, Trust
@@ -97,7 +97,7 @@ class Agent(Generic[Deps]):
 
     def tool(
         self,
-        *,
+        *misplaced: Never,
         risk: Risk,
         undo: Callable[[ToolContext[Deps], Any], Awaitable[object]] | None = None,
         idempotent: bool = False,
@@ -116,6 +116,8 @@ class Agent(Generic[Deps]):
         tool's arguments. `undo(ctx, result)` takes a write back. `reconcile(ctx, *arguments)` returns the
         result of a write whose outcome is unknown, or raises `NotDone`.
         """
+        if misplaced or risk not in list(Risk):
+            raise TypeError("A tool needs a Risk, given by name, as in @agent.tool(risk=Risk.READ).")
         seconds = float(read_seconds("timeout", timeout))
         if not seconds or type(retries) is not int or not 0 <= retries <= _MAX_RETRIES:
             raise ValueError(f"A tool needs a timeout above zero, and from 0 to {_MAX_RETRIES} retries.")
@@ -125,6 +127,10 @@ class Agent(Generic[Deps]):
             )
         if any(map(inspect.iscoroutinefunction, (spend, rule, approve_if))):
             raise TypeError("spend, rule and approve_if run again on replay, so they cannot be async.")
+        _check_companion("undo", undo, "the context and the tool's result", arity=2)
+        _check_companion("reconcile", reconcile, "the context and the tool's arguments")
+        if spend is not None and not callable(spend):
+            read_spend(spend)
         if evidence is not None:
             Evidence(evidence)
         options = ToolOptions(
@@ -163,3 +169,18 @@ class Agent(Generic[Deps]):
             address=address,
             max_open_tasks=self._max_open_tasks,
         )
+
+
+def _check_companion(name: str, function: Callable[..., object] | None, takes: str, arity: int = 0) -> None:
+    """A mistake in one would otherwise show only when a booking has to be undone or traced."""
+    if function is None:
+        return
+    # A lambda or a callable object may well return a coroutine.
+    plain = inspect.isfunction(function) and function.__name__ != "<lambda>"
+    if not callable(function) or (plain and not inspect.iscoroutinefunction(inspect.unwrap(function))):
+        raise TypeError(f"{name} must be an `async def`. Run blocking code in it with asyncio.to_thread.")
+    if arity:
+        try:
+            inspect.signature(function).bind(*range(arity))
+        except TypeError:
+            raise TypeError(f"{name} must take {takes}.") from None

@@ -20,7 +20,7 @@ from tallyward._budget import Amounts
 from tallyward._errors import AgentError, Forbidden, as_error, as_failure
 from tallyward._json import Json
 from tallyward.protos import control_pb2 as pb
-from tallyward.protos.frames import read_failure
+from tallyward.protos.frames import check_call, read_failure
 from tallyward.protos.grant import Ending, Grant
 from tallyward.workers._branches import Branches, current
 
@@ -46,8 +46,11 @@ class Attempt:
         self._seen = 0
         self._reported_blocked = False
         self._withdrawals: set[asyncio.Future[pb.Outcome]] = set()
+        self._put_off: list[pb.Call] = []
 
         self._recalled = asyncio.Event()
+        self._started = False
+        self._waited_after = -1
         self._replaying = grant.replay
         self._unclaimed: dict[str, str] = {}
         self._held: list[pb.Call] = []
@@ -63,6 +66,7 @@ class Attempt:
             if self.grant.replay:
                 self._send(pb.WorkerFrame(recall=pb.Recall()))
                 await self._recalled.wait()
+            self._started = True
             self._branches.start(self._run_skill(skill), self.grant.task)
             return await self._ending
         finally:
@@ -86,22 +90,27 @@ class Attempt:
                 self._outcomes.clear()
             self._unclaimed[frame.recorded.call] = frame.recorded.summary
         elif kind == "recalled":
+            if frame.recalled.HasField("waited_after"):
+                self._waited_after = frame.recalled.waited_after
             self._recalled.set()
         else:
             self._outcomes.append(frame.outcome)
-            if not self._branches.moving and (self._recalled.is_set() or not self.grant.replay):
+            if self._started and not self._branches.moving:
                 self._at_rest()
 
     async def call(self, request: pb.Call, identity: str = "", invocation: object = None) -> Json:
         """Give `request` its id and return its outcome. `identity` stands in for its arguments in the id."""
-        answered = await self._make(request, identity)
+        await self._check_caller()
+        check_call(request)
+        self._issue_put_off()
+        answered = self._issue(self._name(request, identity))
         if invocation:
             self.invocations[request.id] = invocation
         try:
             outcome = await answered
         except asyncio.CancelledError:
             if not self.fenced:
-                await self.withdraw(request.id, even_if_taken=True)
+                await self.withdraw(request.id, unseen=True)
             raise
         finally:
             self.invocations.pop(request.id, None)
@@ -109,21 +118,26 @@ class Attempt:
             raise as_error(read_failure(outcome.error))
         return outcome.value
 
-    async def withdraw(self, call: str, *, even_if_taken: bool = False) -> None:
-        answered = await self._make(pb.Call(withdraw=pb.Withdraw(call=call, even_if_taken=even_if_taken)), "")
-        self._withdrawals.add(answered)
-        answered.add_done_callback(self._withdrawals.discard)
-        await answered
+    async def withdraw(self, call: str, *, even_if_taken: bool = False, unseen: bool = False) -> None:
+        await self._check_caller()
+        request = pb.Withdraw(call=call, even_if_taken=even_if_taken, unseen=unseen)
+        await self._issue(self._name(pb.Call(withdraw=request)))
 
-    async def _make(self, request: pb.Call, identity: str) -> asyncio.Future[pb.Outcome]:
-        if self.fenced:
-            # Yield first, or code that swallows the error and tries again would hold the loop for good.
-            await asyncio.sleep(0)
-            raise asyncio.CancelledError
+    def withdraw_if_surviving(self, call: str) -> None:
+        """Withdraw `call` once the code is seen to go on. If the task fails first, its ending sees to it."""
+        self._put_off.append(self._name(pb.Call(withdraw=pb.Withdraw(call=call))))
+
+    async def _check_caller(self) -> None:
         if current.get() is not self._branches:
             raise Forbidden(
                 "A Context works only inside its own skill. Tools are leaves: they take no steps."
             )
+        if self.fenced:
+            # Yield first, or code that swallows the error and tries again would hold the loop for good.
+            await asyncio.sleep(0)
+            raise asyncio.CancelledError
+
+    def _name(self, request: pb.Call, identity: str = "") -> pb.Call:
         kind = request.WhichOneof("request")
         known_by = (
             f"{kind} {identity}".encode() if identity else request.SerializeToString(deterministic=True)
@@ -131,9 +145,15 @@ class Attempt:
         name = blake2b(known_by, digest_size=8).hexdigest()
         self._occurrences[name] += 1
         request.id = f"{name}.{self._occurrences[name]}"
+        return request
+
+    def _issue(self, request: pb.Call) -> asyncio.Future[pb.Outcome]:
         answered = self._waiting[request.id] = asyncio.get_running_loop().create_future()
         self._branches.calls.add(answered)
         self._reported_blocked = False
+        if request.HasField("withdraw"):
+            self._withdrawals.add(answered)
+            answered.add_done_callback(self._withdrawals.discard)
         if not self._replaying:
             self._send(pb.WorkerFrame(call=request))
         elif self._unclaimed.pop(request.id, None) is None:
@@ -141,6 +161,10 @@ class Attempt:
         else:
             self._progress()
         return answered
+
+    def _issue_put_off(self) -> None:
+        while self._put_off:
+            self._issue(self._put_off.pop(0))
 
     async def _run_skill(self, skill: Callable[[], Coroutine[Any, Any, Json]]) -> None:
         try:
@@ -151,9 +175,13 @@ class Attempt:
             ending = Ending(
                 self._seen, error=as_failure(AgentError("The skill was cancelled by its own code."))
             )
-        except (Exception, BaseExceptionGroup, SystemExit) as error:
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:
             ending = Ending(self._seen, error=as_failure(error))
-        if self._unclaimed:
+        while self._put_off:
+            self._unclaimed.pop(self._put_off.pop().id, None)
+        if self._unclaimed or self._seen <= self._waited_after:
             self._diverge(f"failed ({ending.error.message})" if ending.error else "returned")
             return
         if self._withdrawals and not self.fenced:
@@ -166,6 +194,9 @@ class Attempt:
     def _at_rest(self) -> None:
         if self.fenced:
             return
+        # While other branches are being wound up, an error may still be on its way to the top.
+        if not self._withdrawals:
+            self._issue_put_off()
         if self._replaying and not self._unclaimed:
             self._catch_up()
         while self._outcomes and (answered := self._waiting.pop(self._outcomes[0].call, None)):
@@ -206,7 +237,7 @@ class Attempt:
             self._stall = None
 
     def _diverge(self, instead: str) -> None:
-        expected = next(iter(self._unclaimed.values()))
+        expected = next(iter(self._unclaimed.values()), "wait")
         reason = f"it had gone on to {expected}, but now it {instead}."
         self._send(pb.WorkerFrame(diverged=pb.Diverged(reason=reason)))
         self.fence()

@@ -35,6 +35,8 @@ from tallyward.workers._tool import DEFAULT_RETRIES, Deps, Invocation, ToolConte
 
 T = TypeVar("T")
 Target: TypeAlias = str | Match | Skill[Any, Any]
+StepFunction: TypeAlias = Callable[[ToolContext[Deps]], Awaitable[object]] | Callable[[], Awaitable[object]]
+Reserve: TypeAlias = Mapping[str, Amount] | Budget | None
 
 _STEP_TIMEOUT = 600.0
 
@@ -93,10 +95,19 @@ class Context(Generic[Deps]):
     @overload
     async def delegate(
         self,
+        target: str | Match,
+        input: object = ...,
+        *,
+        budget: Budget | None = ...,
+        check: Check[Any] | None = ...,
+    ) -> Any: ...
+    @overload
+    async def delegate(
+        self,
         target: Target,
         input: object = ...,
         *,
-        returns: Any = ...,
+        returns: Any,
         budget: Budget | None = ...,
         check: Check[Any] | None = ...,
     ) -> Any: ...
@@ -135,10 +146,19 @@ class Context(Generic[Deps]):
     @overload
     async def spawn(
         self,
+        target: str | Match,
+        input: object = ...,
+        *,
+        budget: Budget | None = ...,
+        check: Check[Any] | None = ...,
+    ) -> Handle[Any]: ...
+    @overload
+    async def spawn(
+        self,
         target: Target,
         input: object = ...,
         *,
-        returns: Any = ...,
+        returns: Any,
         budget: Budget | None = ...,
         check: Check[Any] | None = ...,
     ) -> Handle[Any]: ...
@@ -160,21 +180,29 @@ class Context(Generic[Deps]):
 
         Raises a child's error as soon as that many are out of reach.
         """
-        running = {handle._call: handle for handle in handles}
+        given = list(handles)
+        if not all(isinstance(handle, Handle) for handle in given):
+            raise InvalidInput("ctx.wait takes handles. Each comes from `await ctx.spawn(...)`.")
+        running = {handle._call: handle for handle in given}
         need = len(running) if need is None else need
         if not 0 <= need <= len(running):
             raise InvalidInput(f"Cannot wait for {need} of {len(running)} handles.", field="need")
         while True:
-            request = pb.Call(take_first=pb.TakeFirst(children=list(running), need=need))
+            request = pb.Call(take_first=pb.TakeFirst(children=list(running), need=need, peek=True))
             winners = [running[call] for call in loads(await self._attempt.call(request))]
             try:
                 for winner in winners:
-                    await winner.result()
+                    await winner._result(peek=True)
             except CheckFailed:
                 # It has been undone, so the next round passes it over.
                 if len([handle for handle in running.values() if not handle._rejection]) < need:
                     raise
             else:
+                # Taken together and last, so that a wait which raises has taken nothing.
+                taking = pb.TakeFirst(children=[winner._call for winner in winners], need=need)
+                await self._attempt.call(pb.Call(take_first=taking))
+                for winner in winners:
+                    winner._taken = True
                 return winners
 
     @overload
@@ -250,6 +278,8 @@ class Context(Generic[Deps]):
     async def ask(self, question: str, returns: Any) -> Any: ...
     async def ask(self, question: str, returns: Any = str) -> Any:
         """Ask a person, again if need be, until the answer fits `returns`. Raises `Denied` if they refuse."""
+        if not (isinstance(question, str) and question.strip()):
+            raise InvalidInput(f"A question must be text that a person can read, not {question!r}.")
         codec, text = codec_for(returns), question
         schema = dumps(codec.schema())
         while True:
@@ -264,11 +294,31 @@ class Context(Generic[Deps]):
         text = ANY.encode(item, "The emitted item")
         await self._attempt.call(pb.Call(emit=pb.Emit(item=text)), fingerprint(item, text))
 
+    @overload
     async def step(
         self,
         name: str,
-        fn: Callable[[ToolContext[Deps]], Awaitable[object]] | Callable[[], Awaitable[object]],
-        reserve: Mapping[str, Amount] | Budget | None = None,
+        fn: StepFunction[Deps],
+        reserve: Reserve = ...,
+        *,
+        returns: type[T],
+        timeout: Duration = ...,
+    ) -> T: ...
+    @overload
+    async def step(
+        self,
+        name: str,
+        fn: StepFunction[Deps],
+        reserve: Reserve = ...,
+        *,
+        returns: Any = ...,
+        timeout: Duration = ...,
+    ) -> Any: ...
+    async def step(
+        self,
+        name: str,
+        fn: StepFunction[Deps],
+        reserve: Reserve = None,
         *,
         returns: Any = Any,
         timeout: Duration = _STEP_TIMEOUT,

@@ -1,8 +1,8 @@
 """A parent's hold on a child task."""
 
+import asyncio
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable
-from itertools import count
 from typing import Any, Generic, TypeAlias, TypeVar, cast, overload
 
 import msgspec
@@ -27,6 +27,7 @@ class Handle(Generic[T]):
         self._attempt, self._call, self._target = attempt, call, target
         self._codec, self._check = codec, check
         self._accepted: list[T] = []
+        self._taken = False
         self._rejection: CheckFailed | None = None
 
     def __repr__(self) -> str:
@@ -34,12 +35,7 @@ class Handle(Generic[T]):
 
     async def result(self) -> T:
         """Wait for the child's output, or raise its error."""
-        if self._rejection:
-            raise self._rejection
-        if self._accepted:
-            return self._accepted[0]
-        request = pb.Call(take_result=pb.TakeResult(child=self._call))
-        return await self._accept(await self._attempt.call(request))
+        return await self._result(peek=False)
 
     async def cancel(self) -> None:
         """Stop the child and undo what it did, unless its result was already taken."""
@@ -58,6 +54,15 @@ class Handle(Generic[T]):
         """What the child emits, from the first item, until it ends. Reading it does not take the result."""
         return _Stream(self, codec_for(returns))
 
+    async def _result(self, *, peek: bool) -> T:
+        if self._rejection:
+            raise self._rejection
+        if self._accepted and (peek or self._taken):
+            return self._accepted[0]
+        output = await self._attempt.call(pb.Call(take_result=pb.TakeResult(child=self._call, peek=peek)))
+        self._taken |= not peek
+        return self._accepted[0] if self._accepted else await self._accept(output)
+
     async def _accept(self, output: Json) -> T:
         """An agent's own word is not enough: an output that fails the caller's check is undone."""
         try:
@@ -65,6 +70,9 @@ class Handle(Generic[T]):
             await self._run_check(value)
         except CheckFailed as error:
             self._rejection = error
+            await self.undo()
+            raise
+        except asyncio.CancelledError:
             await self.undo()
             raise
         self._accepted = [value]
@@ -86,11 +94,13 @@ class _Stream(AsyncIterator[Any]):
     """Not a generator: one that is left early is finalised by the garbage collector, at no fixed moment."""
 
     def __init__(self, handle: Handle[Any], codec: Codec) -> None:
-        self._handle, self._codec, self._index = handle, codec, count()
+        self._handle, self._codec, self._index = handle, codec, 0
 
     async def __anext__(self) -> Any:
         handle = self._handle
-        request = pb.Call(take_item=pb.TakeItem(child=handle._call, index=next(self._index)))
+        request = pb.Call(take_item=pb.TakeItem(child=handle._call, index=self._index))
         for item in msgspec.json.decode(await handle._attempt.call(request), type=list[msgspec.Raw]):
+            # Only now, so that a read which is given up loses nothing.
+            self._index += 1
             return self._codec.decode(bytes(item).decode(), f"An item from {handle._target}", CheckFailed)
         raise StopAsyncIteration

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from tallyward import agent_cards
-from tallyward._errors import CheckFailed
+from tallyward._errors import CheckFailed, InvalidInput
 from tallyward._json import Json
 from tallyward.workers._signature import Signature
 
@@ -41,6 +41,13 @@ class Skill(Generic[Input, Output]):
     def __str__(self) -> str:
         return self._target
 
+    if not TYPE_CHECKING:
+
+        def __call__(self, *args: object, **kwargs: object) -> None:
+            raise TypeError(
+                f"A skill runs as a task of its own: `await ctx.delegate({self.__name__}, input)`."
+            )
+
     def _describe(self) -> agent_cards.Skill:
         input = next(iter(self._signature.parameters.values()), None)
         schema = input.schema() if input else {}
@@ -62,11 +69,16 @@ class Skill(Generic[Input, Output]):
         return next(iter(self._signature.after_context.parameters.values())).default
 
     async def _run(self, ctx: Context[Any], input: Json) -> Json:
-        inputs = [
-            codec.decode(input, f"The input of {self._target}")
-            for codec in self._signature.parameters.values()
-            if input != "null" or self._default is inspect.Parameter.empty
-        ]
+        try:
+            inputs = [
+                codec.decode(input, f"The input of {self._target}")
+                for codec in self._signature.parameters.values()
+                if input != "null" or self._default is inspect.Parameter.empty
+            ]
+        except InvalidInput as error:
+            # This one is the caller's mistake, unlike any that the skill's own code raises.
+            error.facts["input_of"] = ctx._attempt.grant.task
+            raise
         output = await self._function(ctx, *inputs)
         codec, what = self._signature.result, f"The output of {self._target}"
         return codec.encode(codec.validate(output, what, CheckFailed), what)

@@ -6,6 +6,7 @@ import copy
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, cast
 
@@ -14,7 +15,7 @@ from typing_extensions import TypeVar
 
 from tallyward._budget import Amount, Amounts, Budget, budget_of, read_spend, write_amounts
 from tallyward._codec import Codec, fingerprint
-from tallyward._errors import CheckFailed, Forbidden, as_failure
+from tallyward._errors import CheckFailed, Forbidden, InvalidInput, NotDone, as_failure
 from tallyward._json import Json, checked, dumps, embed
 from tallyward._values import Risk, Trust
 from tallyward.protos import control_pb2 as pb
@@ -93,25 +94,37 @@ class Tool(Generic[P, R]):
     async def __call__(self, ctx: Context[Any], /, *args: P.args, **kwargs: P.kwargs) -> R:
         if isinstance(ctx, ToolContext):
             raise Forbidden(f"A tool cannot call the tool {self._label}. Call both from the skill.")
+        if not hasattr(ctx, "_attempt"):
+            raise InvalidInput(
+                f"The tool {self._label} takes the skill's context first: {self.__name__}(ctx, ...)."
+            )
         attempt = ctx._attempt
         if attempt.grant.agent != self._agent:
             raise Forbidden(f"{attempt.grant.agent} cannot call {self._label}. Delegate to {self._agent}.")
-        bound = self._signature.after_context.bind(*args, **kwargs)
+        try:
+            bound = self._signature.after_context.bind(*args, **kwargs)
+        except TypeError as error:
+            raise InvalidInput(f"The call of {self._label} does not fit its parameters: {error}.") from None
         bound.apply_defaults()
         written = {}
         for name, codec in self._signature.parameters.items():
             what = f"The argument {name} of {self._label}"
-            # A copy, so that what acts is what was approved, whatever the skill does to it meanwhile.
-            bound.arguments[name] = copy.deepcopy(codec.validate(bound.arguments[name], what))
+            bound.arguments[name] = codec.validate(bound.arguments[name], what)
             written[name] = embed(codec.encode(bound.arguments[name], what))
         arguments = checked(dumps(written), f"The arguments of {self._label}")
         identity = f"{self.__name__} {fingerprint(bound.arguments, arguments)}"
-        result = await attempt.call(self._request(bound, arguments), identity, self._invocation(bound))
+        result = await attempt.call(
+            self._request(_copy(bound), arguments), identity, self._invocation(_copy(bound))
+        )
         return cast(R, self._read_result(result, self._signature.result))
 
     def _request(self, bound: inspect.BoundArguments, arguments: Json) -> pb.Call:
-        options = self._options
-        spend = options.spend(*bound.args, **bound.kwargs) if callable(options.spend) else options.spend
+        options, spend, flagged = self._options, None, False
+        objection = _objection(options.rule, bound) if options.rule else ""
+        # What the rule refuses may have no price, such as a negative amount.
+        if not objection and options.risk is not Risk.FORBIDDEN:
+            spend = options.spend(*bound.args, **bound.kwargs) if callable(options.spend) else options.spend
+            flagged = bool(options.approve_if and options.approve_if(*bound.args, **bound.kwargs))
         return pb.Call(
             use_tool=pb.UseTool(
                 name=self.__name__,
@@ -123,12 +136,18 @@ class Tool(Generic[P, R]):
                 idempotent=options.idempotent,
                 can_undo=options.undo is not None,
                 can_reconcile=options.reconcile is not None,
-                flagged=bool(options.approve_if and options.approve_if(*bound.args, **bound.kwargs)),
-                objection=_objection(options.rule, bound) if options.rule else "",
+                flagged=flagged,
+                objection=objection,
                 evidence=options.evidence,
                 trust=options.trust,
+                returns=self._returns,
             )
         )
+
+    @cached_property
+    def _returns(self) -> Json:
+        schema = self._signature.result.schema() if self._options.risk >= Risk.REVERSIBLE else None
+        return dumps(schema) if schema else ""
 
     def _invocation(self, bound: inspect.BoundArguments) -> Invocation:
         def calling(
@@ -136,7 +155,8 @@ class Tool(Generic[P, R]):
         ) -> Callable[[ToolContext[Any]], Awaitable[Json]]:
             async def call(ctx: ToolContext[Any]) -> Json:
                 codec, what = self._signature.result, f"The result of {self._label}"
-                result = await function(ctx, *bound.args, **bound.kwargs)
+                own = _copy(bound)
+                result = await function(ctx, *own.args, **own.kwargs)
                 return codec.encode(codec.validate(result, what, CheckFailed), what)
 
             return call
@@ -156,7 +176,13 @@ class Tool(Generic[P, R]):
     async def _undo(self, ctx: ToolContext[Any], result: Json) -> Json:
         if not (undo := self._options.undo):
             raise Forbidden(f"{self._label} no longer has an undo.")
-        await undo(ctx, self._read_result(result, self._signature.result))
+        try:
+            value = self._signature.result.decode(result, f"The result of {self._label}", NotDone)
+        except NotDone:
+            if result == "null":
+                raise NotDone("it was settled without its result, so it must be undone by hand.") from None
+            raise
+        await undo(ctx, value)
         return "null"
 
     def _read_result(self, result: Json, codec: Codec) -> Any:
@@ -164,11 +190,19 @@ class Tool(Generic[P, R]):
         return None if result == "null" else codec.decode(result, f"The result of {self._label}", CheckFailed)
 
 
+def _copy(bound: inspect.BoundArguments) -> inspect.BoundArguments:
+    """What acts must be what was approved, whatever the skill, a rule or an earlier try did to it."""
+    return inspect.BoundArguments(bound.signature, copy.deepcopy(bound.arguments))
+
+
 def _objection(rule: Callable[..., bool | str | None], bound: inspect.BoundArguments) -> str:
     try:
         verdict = rule(*bound.args, **bound.kwargs)
     except Exception as error:
         return as_failure(error).message
+    if inspect.isawaitable(verdict):
+        getattr(verdict, "close", lambda: None)()
+        return "a rule runs again on replay, so it cannot be async."
     if isinstance(verdict, str) and verdict:
         return as_failure(Forbidden(verdict)).message
     return "" if verdict or verdict is None else "its arguments are not allowed."

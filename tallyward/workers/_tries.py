@@ -85,7 +85,9 @@ class Tries:
             ctx = ToolContext(perform.key, self._deps.get(agent), dict(labels), left)
             try:
                 report.value = await self._perform(perform, live, ctx, seconds)
-            except (Exception, BaseExceptionGroup, SystemExit, asyncio.CancelledError) as error:
+            except (KeyboardInterrupt, GeneratorExit):
+                raise
+            except BaseException as error:
                 if isinstance(error, asyncio.CancelledError) and self._running[id].cancelling():
                     raise
                 if not isinstance(error, TallywardError):

@@ -17,6 +17,7 @@ from a2a.types import a2a_pb2 as a2a
 from tallyward._errors import AgentError, InvalidInput, NoAgent, TallywardError, Unavailable, as_failure
 from tallyward._json import Json
 from tallyward._tasks import race, task_group
+from tallyward._text import brief
 from tallyward.protos import control_pb2 as pb
 from tallyward.protos.frames import Outbox
 from tallyward.protos.grant import read_delivery, write_ending
@@ -45,6 +46,10 @@ Connect = Callable[[], AbstractAsyncContextManager[Stream]]
 
 class Worker:
     def __init__(self, agents: Sequence[Agent[Any]], clock: Callable[[], float] = time.time) -> None:
+        if stray := [agent for agent in list[object](agents) if not isinstance(agent, Agent)]:
+            raise InvalidInput(
+                f"{brief(repr(stray[0]))} is not an Agent. Give each agent as an argument of its own."
+            )
         self._agents = {agent.name: agent for agent in agents}
         for agent in agents:
             if self._agents[agent.name] is not agent:

@@ -14,6 +14,7 @@ from tallyward.controller.kernel.inbox import pause_for_top_up
 from tallyward.controller.kernel.ledger import Account, Shortfall, shortfalls
 from tallyward.controller.kernel.outcomes import refuse
 from tallyward.controller.kernel.state import Call, Run, Space, Task, day_of
+from tallyward.controller.kernel.timers import ends_at
 
 Decision = Generator[ev.Event, None, bool]
 
@@ -33,14 +34,15 @@ def accounts_of(space: Space, task: Task, now: float) -> tuple[Account, ...]:
 def check(space: Space, call: Call, now: float, wanted: Amounts, what: str) -> Decision:
     """True if the call could ever be paid for. Otherwise it is refused, or waits for a person."""
     run = call.task.run
-    if not run.paused:
+    # Time that has run out is for the tick to deal with, and that is due. Until then nothing may begin.
+    if not run.paused and all(now < ends_at(above) for above in call.task.lineage()):
         short = shortfalls(accounts_of(space, call.task, now), wanted)
         if not short:
             return True
         if hard := [each for each in short if not can_top_up(run, each.account, each.meter)]:
             yield from refuse(space, call, now, _exhausted(call.task, hard[0], what))
             return False
-        yield from pause_for_top_up(run.root, _exhausted(call.task, short[0], what).message)
+        yield from pause_for_top_up(call.task, _exhausted(call.task, short[0], what).message, call.id)
     yield from _queue(space, call)
     return False
 

@@ -55,13 +55,15 @@ def _leave(groups: dict[str, dict[Member, None]], name: str, member: Member) -> 
 
 
 @_on(ev.RunPaused)
-def _run_paused(space: Space, root: Task, event: ev.RunPaused, now: float) -> None:
-    root.run.paused = True
+def _run_paused(space: Space, task: Task, event: ev.RunPaused, now: float) -> None:
+    run = task.run
+    run.paused, run.paused_by = True, event.by
+    run.paused_for = task.calls.get(event.call, run.paused_for)
 
 
 @_on(ev.RunResumed)
 def _run_resumed(space: Space, root: Task, event: ev.RunResumed, now: float) -> None:
-    root.run.paused = False
+    root.run.paused, root.run.paused_by, root.run.paused_for = False, "", None
 
 
 @_on(ev.RunClosed)
@@ -136,7 +138,7 @@ def _task_caught_up(space: Space, task: Task, event: ev.TaskCaughtUp, now: float
 
 @_on(ev.TaskBlocked)
 def _task_blocked(space: Space, task: Task, event: ev.TaskBlocked, now: float) -> None:
-    task.blocked_at = now
+    task.blocked_at, task.waited_after = now, len(task.outcomes)
 
 
 @_on(ev.TaskUnloaded)
@@ -249,8 +251,7 @@ def _call_answered(space: Space, task: Task, event: ev.CallAnswered, now: float)
     for child in call.awaited():
         child.watchers.pop(call, None)
     for child in _taken_by(call):
-        if child.taken_at is None:
-            child.taken_at = len(task.outcomes)
+        child.taken += 1
     task.outcomes.append(call)
     task.blocked_at, task.crashes = None, 0
     match call.request:
@@ -262,13 +263,21 @@ def _call_answered(space: Space, task: Task, event: ev.CallAnswered, now: float)
             task.locks[call] = None
 
 
+@_on(ev.OutcomeDropped)
+def _outcome_dropped(space: Space, task: Task, event: ev.OutcomeDropped, now: float) -> None:
+    call = task.calls[event.call]
+    for child in _taken_by(call):
+        child.taken -= 1
+    call.value = call.error = None
+
+
 def _taken_by(call: Call) -> list[Task]:
     if call.value is None:
         return []
     match call.request:
-        case rq.TakeFirst():
+        case rq.TakeFirst(peek=False):
             return call.task.made_by(loads(call.value))
-        case rq.TakeResult() | rq.Delegate(spawn=False):
+        case rq.TakeResult(peek=False) | rq.Delegate(spawn=False):
             return call.awaited()
     return []
 

@@ -1,7 +1,7 @@
 """Reading, writing, awaiting and locking keys on a run's board."""
 
 from tallyward._errors import Conflict, Failure, InvalidInput
-from tallyward._json import MAX_BOARD_VALUE, MAX_MESSAGE, MIB
+from tallyward._json import MAX_BOARD_VALUE, MAX_MESSAGE, MAX_NESTING, MIB, too_deep
 from tallyward._values import Trust, lowest
 from tallyward.controller.kernel import events as ev
 from tallyward.controller.kernel import requests as rq
@@ -70,6 +70,9 @@ def _cannot_append(call: Call, request: rq.BoardPut) -> Failure | None:
         return Failure(
             InvalidInput.code, f"Cannot append to the board key {request.key!r}: it is not a list."
         )
+    if too_deep(f"[{request.value}]".encode()):
+        text = f"The list at {request.key!r} would be nested deeper than the limit of {MAX_NESTING} levels."
+        return Failure(InvalidInput.code, text, "Flatten the item.")
     if len(old.encode()) + len(request.value.encode()) + bool(entry) > MAX_BOARD_VALUE:
         text = f"The list at {request.key!r} would be larger than the limit of {MAX_BOARD_VALUE // MIB} MiB."
         return Failure(InvalidInput.code, text, "Spread the items over several keys.")

@@ -10,7 +10,7 @@ from tallyward.controller.kernel import events as ev
 from tallyward.controller.kernel import requests as rq
 from tallyward.controller.kernel.commands import MakeCall
 from tallyward.controller.kernel.inbox import open_item
-from tallyward.controller.kernel.outcomes import answer, refuse, withdraw
+from tallyward.controller.kernel.outcomes import answer, drop, refuse, withdraw
 from tallyward.controller.kernel.state import Call, Space, Step, Task
 
 MAX_CALLS = 200_000
@@ -44,9 +44,11 @@ def _withdraw(space: Space, call: Call, request: rq.Withdraw, now: float) -> ev.
     if (target := task.calls.get(request.call)) and target is not call:
         if not target.answered:
             yield from withdraw(target)
+        elif request.unseen:
+            yield from drop(target)
         if target in task.locks:
             yield ev.LockReleased(task.id, target.id)
-        if (child := target.child) and (request.even_if_taken or child.taken_at is None):
+        if (child := target.child) and (request.even_if_taken or not child.taken):
             yield from stopping.discard(child, f"{task.label} withdrew it")
             if child.cleaning:
                 return

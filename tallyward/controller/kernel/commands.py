@@ -147,6 +147,7 @@ class Approve:
     run: str
     item: str
     by: str
+    note: str = ""
 
 
 @dataclass(slots=True)

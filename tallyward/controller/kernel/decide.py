@@ -119,7 +119,7 @@ def _affected(space: Space, event: ev.Event) -> Iterator[Call | Task]:
             yield task.calls[call]
             if isinstance(request, rq.Emit):
                 yield from task.watchers
-        case ev.CallAnswered(call=call):
+        case ev.CallAnswered(call=call) | ev.OutcomeDropped(call=call):
             if isinstance(step := task.calls[call], Step):
                 yield step
         case ev.TaskCreated():

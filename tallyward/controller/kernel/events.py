@@ -47,10 +47,13 @@ class RunStarted(_Event, frozen=True):
 
 class RunPaused(_Event, frozen=True):
     by: str = ""
+    """The person who paused it; empty if it waits for a top-up."""
+    call: str = ""
+    """The call that needs the top-up. With this, `task` is the task that made it."""
 
 
 class RunResumed(_Event, frozen=True):
-    by: str
+    by: str = ""
 
 
 class RunClosed(_Event, frozen=True):
@@ -159,6 +162,12 @@ class CallAnswered(_Event, frozen=True):
     left: Amounts = {}
 
 
+class OutcomeDropped(_Event, frozen=True):
+    """The task's code had given the call up before its outcome arrived. It now counts as withdrawn."""
+
+    call: str
+
+
 class Charged(_Event, frozen=True):
     call: str
     amounts: Amounts
@@ -263,6 +272,7 @@ Event: TypeAlias = (
     | CallMade
     | CallQueued
     | CallAnswered
+    | OutcomeDropped
     | Charged
     | StepProven
     | ErrandWanted

@@ -11,6 +11,7 @@ from tallyward._values import Risk, Trust
 from tallyward.controller.kernel import events as ev
 from tallyward.controller.kernel.admission import Decision
 from tallyward.controller.kernel.inbox import open_item
+from tallyward.controller.kernel.requests import Ask
 from tallyward.controller.kernel.state import Run, Step
 
 
@@ -69,5 +70,7 @@ def _results(run: Run) -> Iterator[_Result]:
         for call in task.outcomes:
             if isinstance(call, Step) and call.value is not None and call.effect in (None, "standing"):
                 yield _Result(agent, call.request.name, call.request.trust, call.value)
+            elif isinstance(call.request, Ask) and call.value is not None:
+                yield _Result(agent, "ask", Trust.HIGH, call.value)
         if task.succeeded and task.output is not None:
             yield _Result(agent, task.order.skill, Trust.MEDIUM, task.output)

@@ -12,6 +12,12 @@ def open_item(
     return ev.ItemOpened(task.id, item, kind, text, call.id if call else None, expires)
 
 
-def pause_for_top_up(root: Task, error_text: str) -> ev.Events:
-    yield ev.RunPaused(root.id)
-    yield open_item(root, "top_up", error_text)
+def void_items(task: Task, kind: ItemKind) -> ev.Events:
+    for item in list(task.run.inbox.values()):
+        if item.task is task and item.kind == kind:
+            yield ev.ItemClosed(task.id, item.id, "void")
+
+
+def pause_for_top_up(task: Task, error_text: str, call: str = "") -> ev.Events:
+    yield ev.RunPaused(task.id, call=call)
+    yield open_item(task.run.root, "top_up", error_text)

@@ -7,6 +7,7 @@ from tallyward._budget import ZERO, Amounts
 from tallyward._errors import Failure
 from tallyward._json import Json
 from tallyward.controller.kernel import events as ev
+from tallyward.controller.kernel.inbox import void_items
 from tallyward.controller.kernel.ledger import remaining
 from tallyward.controller.kernel.state import Call, Space, Task, day_of
 
@@ -25,6 +26,17 @@ def refuse(space: Space, call: Call, now: float, error: Failure) -> ev.Events:
 def withdraw(call: Call) -> ev.Events:
     yield from _void_question(call)
     yield ev.CallAnswered(call.task.id, call.id)
+    if (run := call.task.run).paused_for is call:
+        # Any other call that cannot be paid for will ask again by itself.
+        yield from void_items(run.root, "top_up")
+        if not run.paused_by:
+            yield ev.RunResumed(run.root.id)
+
+
+def drop(call: Call) -> ev.Events:
+    """Take back an outcome that the task's code never saw, so that what it stands for is undone."""
+    if call.value is not None or call.error:
+        yield ev.OutcomeDropped(call.task.id, call.id)
 
 
 def located(error: Failure, task: Task) -> Failure:

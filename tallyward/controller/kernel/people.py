@@ -41,7 +41,7 @@ def approve(space: Space, run: Run, command: cmd.Approve, now: float) -> ev.Even
     if item := _open(run, command.item, "approved", ("approval",)):
         if item.expires is not None and now >= item.expires:
             raise Conflict(f"{item.id} has expired, so it cannot be approved.")
-        yield ev.ItemClosed(item.task.id, item.id, "approved", command.by)
+        yield ev.ItemClosed(item.task.id, item.id, "approved", command.by, command.note)
 
 
 def deny(space: Space, run: Run, command: cmd.Deny, now: float) -> ev.Events:
@@ -68,7 +68,7 @@ def give_answer(space: Space, run: Run, command: cmd.Answer, now: float) -> ev.E
 
 def settle(space: Space, run: Run, command: cmd.Settle, now: float) -> ev.Events:
     """Say what became of a write, or of its undo."""
-    step = _effect(run, command.effect)
+    step = find_effect(run, command.effect)
     task, item, verdict = step.task, step.item, command.verdict
     if not item:
         raise Conflict(f"{step.effect_id} is {step.effect or 'not done'}, and does not wait to be settled.")
@@ -97,7 +97,7 @@ def cancel(space: Space, run: Run, command: cmd.Cancel, now: float) -> ev.Events
 
 def pause(space: Space, run: Run, command: cmd.Pause, now: float) -> ev.Events:
     _require_active(run, "paused")
-    if not run.paused:
+    if not run.paused_by:
         yield ev.RunPaused(run.root.id, command.by)
 
 
@@ -137,10 +137,12 @@ def _open(run: Run, id: str, how: ev.Closing, kinds: tuple[ItemKind, ...]) -> It
     return item
 
 
-def _effect(run: Run, id: str) -> Step:
+def find_effect(run: Run, id: str) -> Step:
     for step in run.effects:
         if id == step.effect_id or (step.item and id == step.item.id):
             return step
+    if (item := run.items.get(id)) and item.how:
+        raise Conflict(f"{id} is closed ({item.how}), and does not wait to be settled.")
     raise NotFound(f"There is no effect {id}. `tallyward show {run.id}` lists them.")
 
 

@@ -42,6 +42,8 @@ class UseTool(_Request, frozen=True):
     flagged: bool = False
     objection: str = ""
     evidence: str = ""
+    returns: Json = ""
+    """For a write, the schema of its result."""
 
 
 class Delegate(_Request, frozen=True):
@@ -52,11 +54,13 @@ class Delegate(_Request, frozen=True):
 class TakeResult(_Request, frozen=True):
     child: str
     """Here and below, a child is named by the call that made it."""
+    peek: bool = False
 
 
 class TakeFirst(_Request, frozen=True):
     children: tuple[str, ...]
     need: int
+    peek: bool = False
 
 
 class TakeItem(_Request, frozen=True):
@@ -67,6 +71,7 @@ class TakeItem(_Request, frozen=True):
 class Withdraw(_Request, frozen=True):
     call: str
     even_if_taken: bool = False
+    unseen: bool = False
 
 
 class Emit(_Request, frozen=True):

@@ -61,6 +61,9 @@ class Run:
     inbox: dict[str, Item] = field(default_factory=dict)
     """The items that are still open."""
     paused: bool = False
+    paused_by: str = ""
+    paused_for: Call | None = None
+    """The call for which a top-up is being asked."""
     stopped_clocks: int = 0
     closed: bool = False
     revision: int = 0
@@ -93,6 +96,8 @@ class Task:
     """The current attempt has made every recorded call, so it may act."""
     blocked_at: float | None = None
     """Since when every branch has waited on a call."""
+    waited_after: int | None = None
+    """How many outcomes it had when it last blocked."""
     crashes: int = 0
     """Workers that died under it since its last outcome."""
 
@@ -108,8 +113,8 @@ class Task:
     children: list[Task] = field(default_factory=list)
     watchers: dict[Call, None] = field(default_factory=dict)
     """The parent's pending calls that wait on this task."""
-    taken_at: int | None = None
-    """The place in the parent's outcomes where its result was first handed over."""
+    taken: int = 0
+    """How many of the parent's outcomes handed its result over."""
     cleaning: bool = False
     cleaned: bool = False
 

@@ -12,8 +12,8 @@ from tallyward._json import Json
 from tallyward._text import brief
 from tallyward._values import Stop
 from tallyward.controller.kernel import events as ev
-from tallyward.controller.kernel.inbox import open_item
-from tallyward.controller.kernel.outcomes import located, withdraw
+from tallyward.controller.kernel.inbox import open_item, void_items
+from tallyward.controller.kernel.outcomes import drop, located, withdraw
 from tallyward.controller.kernel.state import Step, Task
 
 _STOPS: dict[str, Stop] = {BudgetExhausted.code: "budget", Handoff.code: "handoff"}
@@ -21,8 +21,12 @@ _STOPS: dict[str, Stop] = {BudgetExhausted.code: "budget", Handoff.code: "handof
 
 def succeed(task: Task, output: Json, seen: int) -> ev.Events:
     """Success leaks nothing: what the task began and never took is wound down first."""
-    untaken = [child for child in task.children if child.taken_at is None or child.taken_at >= seen]
-    if not (untaken or task.pending or _has_loose_ends(task)):
+    unseen = task.outcomes[seen:]
+    for call in unseen:
+        yield from drop(call)
+    yield from void_items(task, "top_up")
+    untaken = [child for child in task.children if not child.taken]
+    if not (unseen or untaken or task.pending or _has_loose_ends(task)):
         yield from _end(task, "success", output=output)
         return
     yield ev.TaskFinishing(task.id, output)
@@ -42,19 +46,19 @@ def stop(task: Task, error: Failure, reason: Stop | None = None) -> ev.Events:
         return
     error = located(error, task)
     below = [each for each in task.subtree()[1:] if each.state not in ("stopping", "ended")]
+    parked = [each for each in (task, *below) if each.state == "parked"]
     yield ev.TaskStopping(task.id, reason or _STOPS.get(error.code, "failure"), error)
     yield ev.CleanupBegun(task.id)
     for each in below:
         cause = Failure(Canceled.code, f"Canceled, because {task.label} stopped.", path=each.path)
         yield ev.TaskStopping(each.id, "canceled", cause)
-    stopped = dict.fromkeys([task, *below])
-    for each in stopped:
+    yield from void_items(task, "top_up")
+    for each in (task, *below):
         yield from _void_waits(each)
-    for item in list(task.run.inbox.values()):
-        if item.kind in ("diverged", "top_up") and item.task in stopped:
-            yield ev.ItemClosed(item.task.id, item.id, "void")
+    for each in parked:
+        yield from void_items(each, "diverged")
     # A handoff that a parent lets through is the same matter, and the person already has it.
-    if task.stop == "handoff" and not any(child.stop == "handoff" for child in task.children):
+    if task.stop == "handoff" and error.path == task.path:
         yield open_item(task, "handoff", error.message)
 
 

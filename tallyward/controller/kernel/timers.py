@@ -24,6 +24,10 @@ def deadline_of(task: Task) -> float:
     return float(task.limits.get("deadline", inf))
 
 
+def ends_at(task: Task) -> float:
+    return min(out_of_time_at(task), deadline_of(task)) if task.limits else inf
+
+
 def unload_at(space: Space, task: Task) -> float:
     if task.blocked_at is None or not task.caught_up or task.unsettled:
         return inf
@@ -33,7 +37,7 @@ def unload_at(space: Space, task: Task) -> float:
 def task_due(space: Space, task: Task) -> float:
     if not task.active:
         return inf
-    return min(out_of_time_at(task), deadline_of(task), unload_at(space, task))
+    return min(ends_at(task), unload_at(space, task))
 
 
 def run_due(space: Space, run: Run, after: float) -> float:

@@ -17,6 +17,7 @@ import msgspec
 from tallyward._budget import Amounts
 from tallyward._errors import InvalidInput, Unavailable
 from tallyward._json import dumps
+from tallyward._text import user_path
 from tallyward.controller.kernel.events import Event
 from tallyward.controller.store._migrations import APPLICATION_ID, FORMAT, migrate
 from tallyward.controller.store._records import Batch, Entry, Snapshot, StoredAgent, StoredRun
@@ -38,7 +39,7 @@ def path_of(url: str) -> Path:
         raise InvalidInput(
             f"A {scheme}:// store is not supported in this form. Give sqlite:///PATH, or a path."
         )
-    return Path(url.removeprefix("sqlite:///")).expanduser().absolute()
+    return user_path(url.removeprefix("sqlite:///")).absolute()
 
 
 class Statements:
@@ -184,6 +185,11 @@ def backup(path: Path, copy: Path) -> None:
         with _explained(path), closing(_connect(path)) as database:
             _format_of(database, path)
             database.execute("VACUUM INTO ?", (str(draft),))
+        # A copy that cannot be restored must not take a good backup's place.
+        with _explained(path), closing(_connect(draft)) as database:
+            for row in database.execute("SELECT run, at, format, checksum, events FROM entries"):
+                _read_entries([row])
+            Statements(database).load()
         with draft.open("rb") as file:
             os.fsync(file.fileno())
         draft.rename(copy)
@@ -195,6 +201,8 @@ def backup(path: Path, copy: Path) -> None:
 
 
 def _lock(path: Path) -> int:
+    if path.is_dir():
+        raise InvalidInput(f"{path} is a folder. Give --store a file, such as {path / 'journal.db'}.")
     # A file of its own: closing any descriptor of the database would drop SQLite's locks on it.
     try:
         lock = os.open(f"{path.resolve()}.lock", os.O_CREAT | os.O_RDWR, 0o600)
@@ -258,11 +266,12 @@ def _read_entries(rows: Iterable[Any]) -> list[Entry]:
 def _explained(path: Path) -> Iterator[None]:
     try:
         yield
-    except sqlite3.OperationalError as error:
+    except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
+        # Our statements are fixed, so a plain SQL error means that a table is missing or was changed.
+        if not isinstance(error, sqlite3.OperationalError) or error.sqlite_errorname == "SQLITE_ERROR":
+            raise Unavailable(f"The journal {path} is corrupt: {error}. {_RESTORE}") from None
         if error.sqlite_errorname.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
             fix = "The disk may be full: free some space. Nothing that was accepted is lost."
         else:
             fix = "Check the file's permissions, and that no other program is writing to it."
         raise Unavailable(f"Cannot use the journal {path}: {error}. {fix}", retryable=True) from None
-    except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
-        raise Unavailable(f"The journal {path} is corrupt: {error}. {_RESTORE}") from None
