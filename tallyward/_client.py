@@ -141,7 +141,7 @@ class Client:
         return await self._send(Run, "POST", "/runs", None, body)
 
     async def _tell(self, path: str, by: str | None, **body: object) -> Run:
-        return await self._send(Run, "POST", path, None, {"by": by or _user(), **body})
+        return await self._send(Run, "POST", path, None, {"by": by or login(), **body})
 
     async def _get(self, kind: type[T], path: str, query: Mapping[str, str] | None = None) -> T:
         return await self._send(kind, "GET", path, query, None)
@@ -176,7 +176,7 @@ def _id(thing: Run | InboxItem | str) -> str:
     return quote(id)
 
 
-def _user() -> str:
+def login() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):

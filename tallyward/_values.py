@@ -1,7 +1,10 @@
 """Small values that the controller and workers share."""
 
+import re
 from enum import IntEnum, StrEnum
 from typing import Literal
+
+from tallyward._errors import InvalidInput
 
 
 class Risk(IntEnum):
@@ -37,3 +40,15 @@ OnExhausted = Literal["fail", "ask"]
 EffectState = Literal["unknown", "standing", "undoing", "undone", "undo_failed"]
 ItemKind = Literal["approval", "question", "top_up", "unknown_outcome", "undo_failed", "diverged", "handoff"]
 Verdict = Literal["done", "not_done", "retry"]
+
+RUN_ID = re.compile(r"r[1-9][0-9]{0,17}")
+RUN_BOARD = "run"
+"""What `tallyward.toml` calls each run's own board."""
+
+
+def check_board_name(name: object) -> str:
+    if not (isinstance(name, str) and 0 < len(name) <= 200 and name.isprintable()):
+        raise InvalidInput("A board's name must be one line of 1 to 200 characters.", field="board")
+    if name == RUN_BOARD or RUN_ID.fullmatch(name):
+        raise InvalidInput(f"{name!r} stands for a run's own board. Choose another name.", field="board")
+    return name

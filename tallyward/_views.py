@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any, Literal
 
 from tallyward._errors import Failure
-from tallyward._values import EffectState, ItemKind, Stop
+from tallyward._values import EffectState, ItemKind, Stop, Trust
 
 RunState = Literal["running", "waiting", "paused", "stopping", "ended"]
 TaskState = Literal["queued", "running", "waiting", "stopping", "ended"]
@@ -97,6 +97,33 @@ class Event:
     kind: str
     text: str
     data: Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class BoardEntry:
+    key: str
+    value: Any
+    appended: bool
+    """In a history: `value` is the item that this version added to the list."""
+    version: int
+    author: str
+    task: str | None
+    trust: Trust
+    at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class BoardChanges:
+    entries: Sequence[BoardEntry]
+    after: int
+    """Where to go on from."""
+    ended: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class BoardInfo:
+    name: str
+    keys: int
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 from tallyward._errors import InvalidInput
 
-Kind: TypeAlias = Literal["cycle", "conversation", "thrashing", "errors"]
+Kind: TypeAlias = Literal["cycle", "conversation", "thrashing", "errors", "oscillation"]
 
 
 @dataclass(frozen=True, slots=True)

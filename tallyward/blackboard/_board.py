@@ -26,8 +26,9 @@ class Entry(Generic[T]):
     value: T
     version: int
     author: str
-    """The agent that wrote it."""
+    """The agent or person that wrote it, or `mqtt`."""
     task: str
+    """The id of the task that wrote it; empty if none did."""
     trust: Trust
 
 
@@ -52,17 +53,19 @@ class _Written(msgspec.Struct):
 
 
 class Board:
-    """Versioned keys that the tasks of a run share."""
+    """Versioned keys that tasks share: those of one run or, on a named board, of all."""
 
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
+    def __init__(self, transport: Transport, name: str = "") -> None:
+        self._transport, self._name = transport, name
 
     @overload
     async def get(self, key: str, *, returns: type[T]) -> Entry[T] | None: ...
     @overload
     async def get(self, key: str, *, returns: Any = ...) -> Entry[Any] | None: ...
     async def get(self, key: str, *, returns: Any = Any) -> Entry[Any] | None:
-        found = await self._transport.call(pb.Call(board_get=pb.BoardGet(key=check_key(key))))
+        found = await self._transport.call(
+            pb.Call(board=self._name, board_get=pb.BoardGet(key=check_key(key)))
+        )
         return None if found == "null" else _entry(msgspec.json.decode(found, type=_Written), returns)
 
     async def put(
@@ -80,7 +83,7 @@ class Board:
     async def entries(self, prefix: str = "") -> list[Entry[Any]]:
         """The newest entry of every key that begins with `prefix`, in order of key."""
         found = await self._transport.call(
-            pb.Call(board_list=pb.BoardList(prefix=prefix and check_key(prefix)))
+            pb.Call(board=self._name, board_list=pb.BoardList(prefix=prefix and check_key(prefix)))
         )
         return [_entry(written, Any) for written in msgspec.json.decode(found, type=list[_Written])]
 
@@ -98,7 +101,7 @@ class Board:
         """The first entry newer than version `after`. Raises `TimeoutError` if none comes in time."""
         seconds = None if timeout is None else float(read_seconds("timeout", timeout))
         request = pb.BoardWait(key=check_key(key), after=_version("after", after), timeout=seconds)
-        found = await self._transport.call(pb.Call(board_wait=request))
+        found = await self._transport.call(pb.Call(board=self._name, board_wait=request))
         if found == "null":
             raise TimeoutError(f"Nobody wrote the board key {key!r} within {seconds:g} s.")
         return _entry(msgspec.json.decode(found, type=_Written), returns)
@@ -106,7 +109,7 @@ class Board:
     @asynccontextmanager
     async def lock(self, key: str) -> AsyncIterator[None]:
         """Hold `key`'s lock: exclusive, first come first served, not re-entrant."""
-        request = pb.Call(board_lock=pb.BoardLock(key=check_key(key)))
+        request = pb.Call(board=self._name, board_lock=pb.BoardLock(key=check_key(key)))
         await self._transport.call(request)
         failed = False
         try:
@@ -125,9 +128,11 @@ class Board:
         if trust not in list(Trust):
             raise InvalidInput(f"trust must be one of {', '.join(Trust)}, not {trust!r}.", field="trust")
         text = ANY.encode(value, f"The value for the board key {request.key!r}", MAX_BOARD_VALUE)
-        identity = f"{request.key!r} {request.expect} {request.append} {fingerprint(value, text)}"
+        identity = (
+            f"{self._name!r} {request.key!r} {request.expect} {request.append} {fingerprint(value, text)}"
+        )
         request.value, request.trust = text, str(trust)
-        return await self._transport.call(pb.Call(board_put=request), identity)
+        return await self._transport.call(pb.Call(board=self._name, board_put=request), identity)
 
 
 def _version(name: str, version: object) -> int:

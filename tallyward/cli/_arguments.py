@@ -43,15 +43,15 @@ def read_labels(flags: Iterable[str]) -> dict[str, str]:
     return labels
 
 
-def read_argument(argument: str) -> tuple[str, str]:
+def read_argument(argument: str, what: str = "The input") -> tuple[str, str]:
     """The text that an argument stands for, and what to call it in an error. It may block."""
     if argument == "@-":
         data = sys.stdin.buffer.read(MAX_MESSAGE + 1)
-        check_size(len(data), "The input")
-        return decode(data, "The input").rstrip("\n"), "The input"
+        check_size(len(data), what)
+        return decode(data, what).rstrip("\n"), what
     if argument.startswith("@"):
         return read_text(user_path(argument[1:]), MAX_MESSAGE).rstrip("\n"), argument[1:]
-    return argument.removeprefix("\ufeff"), "The input"
+    return argument.removeprefix("\ufeff"), what
 
 
 def as_value(text: str, schema: Mapping[str, Any] | None, what: str) -> Json:

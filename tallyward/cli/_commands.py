@@ -27,6 +27,8 @@ agents = typer.Typer(
     help="Register, list and search Agent Cards.", no_args_is_help=True, rich_markup_mode=None
 )
 app.add_typer(agents, name="agents")
+board = typer.Typer(help="Read, write and watch boards.", no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(board, name="board")
 evaluate = typer.Typer(help="Measure on recorded runs.", no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(evaluate, name="eval")
 
@@ -39,6 +41,9 @@ Limits = Annotated[
 Labels = Annotated[list[str] | None, Option("--label", metavar="NAME=VALUE", help="May be repeated.")]
 RunId = Annotated[str, Argument(metavar="RUN")]
 ItemId = Annotated[str, Argument(metavar="ID")]
+BoardName = Annotated[str, Argument(metavar="BOARD", help="A board's name, or a run's id for its own board.")]
+Key = Annotated[str, Argument(metavar="KEY")]
+Prefix = Annotated[str, Argument(metavar="[PREFIX]")]
 CardSource = Annotated[str, Argument(metavar="FILE|URL")]
 Port = Annotated[
     int | None, Option(min=0, max=65535, help="For clients. Default: 7420, or any if that is taken.")
@@ -328,6 +333,59 @@ def agents_remove(name: Annotated[str, Argument(metavar="NAME")], as_json: AsJso
     from tallyward.cli import _agents
 
     execute(_agents.remove(name, as_json))
+
+
+@board.command("get")
+def board_get(name: BoardName, key: Key, as_json: AsJson = False) -> None:
+    """Print a key's value."""
+    from tallyward.cli import _board
+
+    execute(_board.get(name, key, as_json))
+
+
+@board.command("put", context_settings={"ignore_unknown_options": True})
+def board_put(
+    name: Annotated[str, Argument(metavar="BOARD")],
+    key: Key,
+    value: Annotated[str, Argument(metavar="VALUE", help="JSON, @file (@- for stdin) or text.")],
+    expect: Annotated[
+        int | None, Option(min=0, help="Only if the key is at this version; 0: absent.")
+    ] = None,
+    by: By = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a key of a named board, and wake the tasks that wait for it."""
+    from tallyward.cli import _board
+
+    execute(_board.put(name, key, value, expect, by, as_json))
+
+
+@board.command("list")
+def board_list(
+    name: Annotated[str | None, Argument(metavar="[BOARD]")] = None,
+    prefix: Prefix = "",
+    as_json: AsJson = False,
+) -> None:
+    """List the named boards, or one board's keys."""
+    from tallyward.cli import _board
+
+    execute(_board.list_all(name, prefix, as_json))
+
+
+@board.command("history")
+def board_history(name: BoardName, key: Key, as_json: AsJson = False) -> None:
+    """Print a key's versions, with who wrote each."""
+    from tallyward.cli import _board
+
+    execute(_board.history(name, key, as_json))
+
+
+@board.command("watch")
+def board_watch(name: BoardName, prefix: Prefix = "", as_json: AsJson = False) -> None:
+    """Print a board's entries, then each write as it happens."""
+    from tallyward.cli import _board
+
+    execute(_board.watch(name, prefix, as_json))
 
 
 @evaluate.command("loops")

@@ -67,8 +67,8 @@ def out(text: str) -> None:
     print(printable(text), flush=True)
 
 
-def out_json(value: object) -> None:
-    text = msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
+def out_json(value: object, indent: int = 2) -> None:
+    text = msgspec.json.format(msgspec.json.encode(value), indent=indent).decode()
     if not text.isascii() or "\x7f" in text:
         # Escaped, it means the same to a parser, and nothing to a terminal or to a pipe of any encoding.
         text = "".join(char if char < "\x7f" else _escaped(char) for char in text)

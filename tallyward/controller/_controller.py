@@ -65,7 +65,9 @@ class Controller:
         registry = Registry(snapshot.agents, self.engine.journal, self._config)
         self._fleet = Fleet(self.engine, registry, snapshot.secret)
         self._operations = Operations(self.engine, registry, self._fleet, self._config)
-        self._conversation = Conversation(self.engine, self._fleet, registry, snapshot.secret)
+        self._conversation = Conversation(
+            self.engine, self._fleet, registry, self._operations.boards.rules, snapshot.secret
+        )
         self._fleet.take_over()
 
     async def _live(self) -> None:

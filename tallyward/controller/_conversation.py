@@ -11,6 +11,7 @@ from tallyward._tasks import race, task_group
 from tallyward._text import brief
 from tallyward.agent_cards import read_card
 from tallyward.controller import _frames
+from tallyward.controller._board_rules import BoardRules
 from tallyward.controller._engine import Engine, replay
 from tallyward.controller._fleet import Fleet
 from tallyward.controller._link import Dial, Link, Stream
@@ -29,7 +30,10 @@ _HELLO_TIMEOUT = 10.0
 
 
 class Conversation:
-    def __init__(self, engine: Engine, fleet: Fleet, registry: Registry, secret: bytes) -> None:
+    def __init__(
+        self, engine: Engine, fleet: Fleet, registry: Registry, rules: BoardRules, secret: bytes
+    ) -> None:
+        self._rules = rules
         self._engine, self._fleet, self._registry, self._secret = engine, fleet, registry, secret
 
     async def hold(self, stream: Stream, dial: Dial) -> None:
@@ -64,7 +68,7 @@ class Conversation:
                 elif frame.HasField("report"):
                     await self._note(link, frame)
                 elif self._has_token(frame):
-                    self._hear(link, frame)
+                    await self._hear(link, frame)
                 else:
                     raise Forbidden(f"The frame does not carry the token of the task {brief(frame.task)!r}.")
             if self._engine.journal.backed_up:
@@ -84,16 +88,15 @@ class Conversation:
         noted = pb.Try(task=frame.task, call=frame.report.call, number=frame.report.number)
         self._fleet.send(link, pb.ControllerFrame(noted=noted))
 
-    def _hear(self, link: Link, frame: pb.WorkerFrame) -> None:
+    async def _hear(self, link: Link, frame: pb.WorkerFrame) -> None:
         id, attempt, submit = frame.task, frame.attempt, self._engine.submit
         task = self._engine.space.tasks.get(id)
         if not task or task.attempt != attempt or task not in link.deliveries:
             return
         match frame.WhichOneof("body"):
             case "call":
-                submit(
-                    cmd.MakeCall(id, attempt, frame.call.id, read_request(frame.call, task, self._registry))
-                )
+                request = await read_request(frame.call, task, self._registry, self._rules)
+                submit(cmd.MakeCall(id, attempt, frame.call.id, request))
             case "blocked":
                 submit(cmd.Block(id, attempt, frame.blocked.seen))
             case "recall":

@@ -7,14 +7,16 @@ from math import inf
 from typing import NoReturn
 
 from tallyward._config import Config
-from tallyward._errors import TallywardError, Unavailable
+from tallyward._errors import TallywardError, Unavailable, as_error
 from tallyward._tasks import race
+from tallyward.blackboard import BoardState, Stored
 from tallyward.controller._journal import Journal, number_of
-from tallyward.controller.kernel import apply, decide, timers
+from tallyward.controller.kernel import apply, boards, decide, timers
 from tallyward.controller.kernel import commands as cmd
 from tallyward.controller.kernel import events as ev
+from tallyward.controller.kernel import requests as rq
 from tallyward.controller.kernel.ledger import Account, add, negated
-from tallyward.controller.kernel.state import Run, Space, Task
+from tallyward.controller.kernel.state import Call, Run, Space, Task
 from tallyward.controller.store import Entry, Snapshot, Store
 
 log = logging.getLogger(__name__)
@@ -34,14 +36,18 @@ class Engine:
     """One life of the controller's memory. A failed commit ends it; the next is built from the journal."""
 
     def __init__(self, store: Store, snapshot: Snapshot, config: Config, clock: Clock) -> None:
-        self.space = Space(config.day_limits, float(config.unload_after))
+        self.space = Space(config.day_limits, float(config.unload_after), ladder=config.ladder)
         for day, spent in snapshot.days.items():
             self.space.days[day] = Account("day", str(day), config.day_limits, dict(spent))
+        for name, written in snapshot.writes:
+            self.space.boards.setdefault(name, BoardState()).write(written)
         replay(self.space, snapshot.entries)
         self.journal = Journal(store, snapshot.days)
         self.store = store
         self.listeners: list[Callable[[ev.Event, Task], None]] = []
         """Told of each event as it is applied, which is before it is durable."""
+        self.board_listeners: list[Callable[[str, Stored], None]] = []
+        """Likewise told of each new entry, with its board's name or its run's id."""
         self.next_command: Callable[[], cmd.Command | None] = lambda: None
         """Asked after each command for one that has become possible, so that both share a commit."""
         self.failure: Unavailable | None = None
@@ -52,7 +58,7 @@ class Engine:
         self._failed = asyncio.Event()
         self._alarms: dict[str, tuple[float, asyncio.Handle]] = {}
         self._waiters: dict[asyncio.Future[None], None] = {}
-        self._watchers: dict[Run, dict[asyncio.Future[None], Callable[[], bool]]] = {}
+        self._watchers: dict[Run | str, dict[asyncio.Future[None], Callable[[], bool]]] = {}
 
     def now(self) -> float:
         """The time, which for the kernel never goes back."""
@@ -76,6 +82,8 @@ class Engine:
                     touched[task.run] = None
                     self.journal.append(task.run, event, now)
                     self._set_alarm(event, task, now)
+                    if isinstance(event, ev.BoardWritten):
+                        self._after_put(task.calls[event.call])
                     for listener in self.listeners:
                         listener(event, task)
                 command = self.next_command()
@@ -89,6 +97,19 @@ class Engine:
             ) from error
         for run in touched:
             self._tell_watchers(run)
+
+    def write(self, put: rq.BoardPut, author: str) -> Stored:
+        """Write to a named board from outside any run. There is no event, as there is no run to keep it."""
+        if self.failure:
+            raise self.failure
+        board = self.space.boards.get(put.board) or BoardState()
+        if error := boards.objection(board, put):
+            raise as_error(error)
+        self.space.boards[put.board] = board
+        board.write(board.draft(put.key, put.value, author, "", put.trust, self.now(), put.append))
+        self._keep(put.board, put.key)
+        self.submit(cmd.WakeReaders(put.board, put.key))
+        return board.entries[put.key]
 
     def reopen(self, entries: list[Entry]) -> None:
         """Bring a closed run back, for news of a write that arrived after its end."""
@@ -114,12 +135,12 @@ class Engine:
         await self.durable()
         return await self.store.entries(number_of(id))
 
-    async def until(self, run: Run, condition: Callable[[], bool], timeout: float) -> None:
-        """Wait until a change to `run` makes `condition` true, or for `timeout` seconds."""
+    async def until(self, subject: Run | str, condition: Callable[[], bool], timeout: float) -> None:
+        """Wait until a change to a run or a named board makes `condition` true, or for `timeout` seconds."""
         if timeout <= 0 or condition():
             return
         done = self._loop.create_future()
-        watchers = self._watchers.setdefault(run, {})
+        watchers = self._watchers.setdefault(subject, {})
         watchers[done] = condition
         timer = self._loop.call_later(timeout, _finish, done)
         try:
@@ -128,7 +149,7 @@ class Engine:
             timer.cancel()
             del watchers[done]
             if not watchers:
-                del self._watchers[run]
+                del self._watchers[subject]
 
     async def run(self) -> NoReturn:
         """Write the journal until that fails, or a rule does."""
@@ -166,8 +187,24 @@ class Engine:
         if self.failure:
             raise self.failure
 
-    def _tell_watchers(self, run: Run) -> None:
-        for done, condition in self._watchers.get(run, {}).items():
+    def _after_put(self, call: Call) -> None:
+        put, run = call.request, call.task.run
+        assert isinstance(put, rq.BoardPut)
+        if put.board:
+            self._keep(put.board, put.key)
+        else:
+            for listener in self.board_listeners:
+                listener(run.id, run.board.entries[put.key])
+
+    def _keep(self, name: str, key: str) -> None:
+        board = self.space.boards[name]
+        self.journal.put_write(name, board.history[key][-1], board.shorten(key))
+        self._tell_watchers(name)
+        for listener in self.board_listeners:
+            listener(name, board.entries[key])
+
+    def _tell_watchers(self, subject: Run | str) -> None:
+        for done, condition in self._watchers.get(subject, {}).items():
             if condition():
                 _finish(done)
 

@@ -131,13 +131,15 @@ class Fleet:
         link = self.links.get(task.worker)
         if isinstance(event, ev.CallAnswered):
             if link and task.state == "running":
-                self.send(link, _frames.outcome(task.calls[event.call]))
+                # Made at the last moment, since a warning for it may follow in the same commit.
+                call, attempt = task.calls[event.call], task.attempt
+                self._engine.journal.then(lambda: link.outbox.put(_frames.outcome(call, attempt)))
         elif isinstance(event, ev.TaskDelivered):
             self._deliver(self.links[event.worker], task)
         elif isinstance(event, _OFF_THE_WORKER):
             # The kernel has fenced the attempt. Cancelling its call unloads it.
-            if link and (call := link.deliveries.pop(task, None)):
-                self._engine.journal.then(call.cancel)
+            if link and (delivery := link.deliveries.pop(task, None)):
+                self._engine.journal.then(delivery.cancel)
         elif isinstance(event, ev.TryBegun | ev.TryEnded):
             step = task.calls[event.call]
             assert isinstance(step, Step)

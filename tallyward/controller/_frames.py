@@ -30,12 +30,13 @@ def grant(task: Task, secret: bytes) -> Grant:
         replay=bool(task.calls),
         left=task.first_left,
         labels=run.terms.labels,
+        warning=task.warning,
     )
 
 
-def outcome(call: Call) -> pb.ControllerFrame:
-    frame = pb.ControllerFrame(task=call.task.id, attempt=call.task.attempt)
-    frame.outcome.call = call.id
+def outcome(call: Call, attempt: int) -> pb.ControllerFrame:
+    frame = pb.ControllerFrame(task=call.task.id, attempt=attempt)
+    frame.outcome.call, frame.outcome.warning = call.id, call.warning
     if call.value is not None:
         frame.outcome.value = call.value
     elif call.error:
@@ -50,7 +51,7 @@ def history(task: Task) -> Iterator[pb.ControllerFrame]:
     for call in task.calls.values():
         recorded = pb.Recorded(call=call.id, summary=summary(call.request))
         yield pb.ControllerFrame(task=task.id, attempt=task.attempt, recorded=recorded)
-    yield from map(outcome, task.outcomes)
+    yield from (outcome(call, task.attempt) for call in task.outcomes)
     recalled = pb.Recalled(waited_after=task.waited_after)
     yield pb.ControllerFrame(task=task.id, attempt=task.attempt, recalled=recalled)
 

@@ -16,7 +16,7 @@ from tallyward._budget import read_limits
 from tallyward._errors import Forbidden, InvalidInput, TallywardError, as_failure
 from tallyward._home import wrong_token
 from tallyward._json import MAX_MESSAGE, MIB, check_size, checked
-from tallyward._values import Verdict
+from tallyward._values import Trust, Verdict
 from tallyward.controller._controller import Controller
 from tallyward.controller.kernel import commands as cmd
 
@@ -63,11 +63,21 @@ class _NewAgent(Struct):
     base_url: str | None = None
 
 
+class _NewEntry(Struct):
+    by: _Name
+    board: str
+    key: str
+    value: Raw
+    expect: Annotated[int, Meta(ge=0)] | None = None
+
+
 class _Query(Struct):
     wait: Annotated[float, Meta(ge=0, le=60)] = 0
     after: Annotated[int, Meta(ge=0)] = 0
     limit: Annotated[int, Meta(ge=1, le=10_000)] = 20
+    since: Annotated[int, Meta(ge=0)] | None = None
     name: str = ""
+    key: str = ""
     text: str = ""
     tags: str = "[]"
     labels: str = "{}"
@@ -128,6 +138,25 @@ def create_app(controller: Controller, tokens: Tokens, grpc_port: int) -> Starle
         query = _query(request)
         return controller.operations.find(query.text, _decode(query.tags, list[str]))
 
+    async def boards(request: Request) -> object:
+        return await controller.operations.boards.names()
+
+    async def board(request: Request) -> object:
+        query, boards = _query(request), controller.operations.boards
+        read = {"entries": boards.entries, "entry": boards.get, "history": boards.history}
+        return await read[request.scope["path"].rpartition("/")[2]](query.name, query.key)
+
+    async def changes(request: Request) -> object:
+        query = _query(request)
+        return await controller.operations.boards.changes(query.name, query.key, query.since, query.wait)
+
+    async def put(request: Request) -> object:
+        new = await _body(request, _NewEntry)
+        value = bytes(new.value).decode()
+        return await controller.operations.boards.put(
+            new.board, new.key, value, new.by, Trust.HIGH, new.expect
+        )
+
     def route(method: str, path: str, handle: Callable[[Request], Awaitable[object]], *more: str) -> Route:
         return Route(f"/api/v1{path}", _endpoint(handle, tokens, (tokens.operator, *more)), methods=[method])
 
@@ -148,6 +177,10 @@ def create_app(controller: Controller, tokens: Tokens, grpc_port: int) -> Starle
             route("DELETE", "/agent", remove_agent),
             route("GET", "/skills", skills),
             route("GET", "/schema", schema),
+            route("GET", "/boards", boards),
+            *(route("GET", f"/board/{part}", board) for part in ("entries", "entry", "history")),
+            route("GET", "/board/changes", changes),
+            route("POST", "/board/entry", put),
             route("GET", "/controller", where, tokens.agent),
         ]
     )

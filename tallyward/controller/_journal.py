@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from tallyward._budget import Amounts
+from tallyward.blackboard import Stored
 from tallyward.controller.kernel import events as ev
 from tallyward.controller.kernel.ledger import add, negated
 from tallyward.controller.kernel.state import Run
@@ -29,7 +30,7 @@ class Journal:
 
     @property
     def backed_up(self) -> bool:
-        return len(self._batch.entries) > BACKLOG
+        return len(self._batch.entries) + len(self._batch.writes) > BACKLOG
 
     @property
     def clean(self) -> bool:
@@ -55,6 +56,12 @@ class Journal:
 
     def put_agent(self, name: str, agent: StoredAgent | None) -> None:
         self._batch.agents[name] = agent
+        self._wanted.set()
+
+    def put_write(self, board: str, written: Stored, oldest: Stored | None) -> None:
+        self._batch.writes.append((board, written))
+        if oldest:
+            self._batch.oldest.append((board, oldest))
         self._wanted.set()
 
     def then(self, action: Callable[[], object]) -> None:

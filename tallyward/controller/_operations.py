@@ -1,7 +1,6 @@
 """What an operator can ask for. Every answer is as durable as the journal."""
 
 import asyncio
-import re
 import secrets
 from collections import Counter
 from collections.abc import Mapping
@@ -13,8 +12,11 @@ from tallyward._config import Config
 from tallyward._errors import Conflict, InvalidInput, NotFound
 from tallyward._json import Json, checked, dumps, embed, loads
 from tallyward._text import brief
+from tallyward._values import RUN_ID
 from tallyward.agent_cards import read_card
 from tallyward.controller import _schemas
+from tallyward.controller._board_rules import BoardRules
+from tallyward.controller._boards import Boards
 from tallyward.controller._engine import Engine, replay
 from tallyward.controller._fleet import Fleet
 from tallyward.controller._offload import offload
@@ -29,7 +31,6 @@ from tallyward.controller.kernel.people import find_effect
 from tallyward.controller.kernel.state import Run, Space
 from tallyward.controller.store import Entry
 
-_RUN_ID = re.compile(r"r[1-9][0-9]{0,17}")
 _SETTLING = 1.0
 """Seconds that a run which needs a person is given to bring up all else that it needs one for."""
 _PAGE = 2000
@@ -39,6 +40,7 @@ _ENTRY_BYTES = 500
 class Operations:
     def __init__(self, engine: Engine, registry: Registry, fleet: Fleet, config: Config) -> None:
         self._engine, self._registry, self._fleet, self._config = engine, registry, fleet, config
+        self.boards = Boards(engine, BoardRules(config), self._find)
         self._key_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def start(
@@ -172,7 +174,7 @@ class Operations:
         return space, space.runs[id]
 
     async def _entries(self, id: str) -> list[Entry]:
-        if not (_RUN_ID.fullmatch(id) and (entries := await self._engine.read(id))):
+        if not (RUN_ID.fullmatch(id) and (entries := await self._engine.read(id))):
             raise NotFound(
                 f"There is no run {brief(id)!r}.",
                 suggestion="`tallyward runs` lists the runs, and `tallyward inbox` their items.",

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from tallyward import _views as views
 from tallyward._budget import ZERO, Amounts
 from tallyward._json import Json, embed
+from tallyward.blackboard import Stored
 from tallyward.controller._wording import waiting_on
 from tallyward.controller.kernel import requests as rq
 from tallyward.controller.kernel.ledger import Account
@@ -75,6 +76,19 @@ def show_item(item: Item) -> views.InboxItem:
         created_at=moment(item.created_at),
         expires_at=None if item.expires is None else moment(item.expires),
         answer_schema=_json(answer_schema(item)),
+    )
+
+
+def show_entry(entry: Stored) -> views.BoardEntry:
+    return views.BoardEntry(
+        key=entry.key,
+        value=embed(entry.value),
+        appended=entry.appended,
+        version=entry.version,
+        author=entry.author,
+        task=entry.task or None,
+        trust=entry.trust,
+        at=moment(entry.at),
     )
 
 

@@ -7,18 +7,22 @@ from tallyward._budget import read_limits, read_spend
 from tallyward._errors import InvalidInput, TallywardError, as_failure
 from tallyward._evidence import Evidence
 from tallyward._json import MAX_BOARD_VALUE, check_size, checked, dumps
-from tallyward._values import Risk, Trust
+from tallyward._values import Risk, Trust, check_board_name
 from tallyward.blackboard import check_key
+from tallyward.controller._board_rules import BoardRules
 from tallyward.controller._registry import Registry
 from tallyward.controller.kernel import requests as rq
 from tallyward.controller.kernel.state import Task
 from tallyward.protos import control_pb2 as pb
 
 
-def read_request(call: pb.Call, task: Task, registry: Registry) -> rq.Request:
+async def read_request(call: pb.Call, task: Task, registry: Registry, rules: BoardRules) -> rq.Request:
     kind = call.WhichOneof("request") or "unknown"
     try:
-        return _read(getattr(call, kind, None), task, registry)
+        request = getattr(call, kind, None)
+        if on_board := _read_board(request, call.board and check_board_name(call.board)):
+            return await rules.admit(on_board, task.order.agent)
+        return _read(request, task, registry)
     except TallywardError as error:
         return rq.Refused(kind, as_failure(error))
     except ValueError as error:
@@ -57,25 +61,25 @@ def _read(request: object, task: Task, registry: Registry) -> rq.Request:
             return rq.Sleep(_seconds(request.seconds))
         case pb.Now():
             return rq.Now()
-    return _read_board(request)
+    raise InvalidInput("The controller does not know this kind of call. Upgrade it to the worker's version.")
 
 
-def _read_board(request: object) -> rq.Request:
+def _read_board(request: object, board: str) -> rq.Request | None:
     match request:
         case pb.BoardGet():
-            return rq.BoardGet(check_key(request.key))
+            return rq.BoardGet(check_key(request.key), board=board)
         case pb.BoardList():
-            return rq.BoardList(request.prefix)
+            return rq.BoardList(request.prefix, board=board)
         case pb.BoardPut():
             value = checked(request.value, f"The value for {check_key(request.key)!r}", MAX_BOARD_VALUE)
             expect = request.expect if request.HasField("expect") else None
-            return rq.BoardPut(request.key, value, Trust(request.trust), expect, request.append)
+            return rq.BoardPut(request.key, value, Trust(request.trust), expect, request.append, board=board)
         case pb.BoardWait():
             timeout = _seconds(request.timeout) if request.HasField("timeout") else None
-            return rq.BoardWait(check_key(request.key), request.after, timeout)
+            return rq.BoardWait(check_key(request.key), request.after, timeout, board=board)
         case pb.BoardLock():
-            return rq.BoardLock(check_key(request.key))
-    raise InvalidInput("The controller does not know this kind of call. Upgrade it to the worker's version.")
+            return rq.BoardLock(check_key(request.key), board=board)
+    return None
 
 
 def _read_tool(tool: pb.UseTool) -> rq.UseTool:

@@ -11,6 +11,7 @@ from tallyward.controller._wording import summary
 from tallyward.controller.kernel import apply
 from tallyward.controller.kernel import events as ev
 from tallyward.controller.kernel import requests as rq
+from tallyward.controller.kernel.deadlock import name_key
 from tallyward.controller.kernel.state import Call, Space, Step, Task
 from tallyward.controller.store import Entry
 
@@ -78,6 +79,8 @@ def _line(event: ev.Event, task: Task) -> _Line | None:
             return "run_resumed", f"is resumed by {by}" if by else "no longer needs a top-up", {"by": by}
         case ev.LimitsSet(limits=limits, by=by) if by:
             return "limits_set", f"{by} sets {describe(limits)}", {"limits": limits, "by": by}
+        case ev.LoopWarned(kind=kind, text=text):
+            return "loop_warning", f"is warned. {text}", {"kind": kind}
         case ev.ItemOpened(item=item, kind=kind, text=text):
             return "item_opened", f"needs a person ({item}): {text}", {"item": item, "kind": kind}
         case ev.ItemClosed(item=item, how=how, by=by, note=note):
@@ -107,18 +110,21 @@ def _call_line(event: ev.Event, call: Call) -> _Line | None:
             data = {"tool": request.name, "result": embed(value), "trust": request.trust}
             return "tool_returned", f"{request.name} returns {brief(value)}", data
         case ev.CallAnswered(value=value) if value and isinstance(request, rq.BoardLock):
-            return "lock_taken", f"takes lock {request.key!r}", {"key": request.key}
+            return "lock_taken", f"takes {name_key('lock', request)}", _where(request)
         case ev.LockReleased() if isinstance(request, rq.BoardLock):
-            return "lock_released", f"releases lock {request.key!r}", {"key": request.key}
-        case ev.BoardWritten(trust=trust) if isinstance(request, rq.BoardPut):
-            version = call.task.run.board.version(request.key)
+            return "lock_released", f"releases {name_key('lock', request)}", _where(request)
+        case ev.BoardWritten(trust=trust, version=version) if isinstance(request, rq.BoardPut):
             verb = "appends to" if request.append else "writes"
-            text = f"{verb} {request.key!r} v{version}: {brief(request.value)}"
-            data = {"key": request.key, "version": version, "trust": trust, "value": embed(request.value)}
+            text = f"{verb} {name_key('key', request)} v{version}: {brief(request.value)}"
+            data = {**_where(request), "version": version, "trust": trust, "value": embed(request.value)}
             return "board_written", text, data
         case ev.Charged(amounts=amounts) if set(amounts) != {"steps"}:
             return "charged", f"is charged {describe(amounts)}", {"amounts": amounts}
     return _step_line(event, call) if isinstance(call, Step) else None
+
+
+def _where(request: rq.BoardPut | rq.BoardLock) -> dict[str, object]:
+    return {"board": request.board or None, "key": request.key}
 
 
 def _step_line(event: ev.Event, step: Step) -> _Line | None:

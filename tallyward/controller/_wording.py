@@ -4,6 +4,7 @@ from tallyward._budget import describe
 from tallyward._text import brief
 from tallyward.controller.kernel import deadlock
 from tallyward.controller.kernel import requests as rq
+from tallyward.controller.kernel.deadlock import name_key
 from tallyward.controller.kernel.state import Call, Space, Step, Task
 from tallyward.controller.kernel.waits import wait_of, waits_of
 
@@ -37,16 +38,16 @@ def summary(request: rq.Request) -> str:
             return f"sleep {seconds:g} s"
         case rq.Now():
             return "read the time"
-        case rq.BoardGet(key):
-            return f"read key {key!r}"
+        case rq.BoardGet():
+            return f"read {name_key('key', request)}"
         case rq.BoardList(prefix):
             return f"list keys under {brief(prefix)!r}"
-        case rq.BoardPut(key, value, append=append):
-            return f"{'append to' if append else 'write'} key {key!r}: {brief(value)}"
-        case rq.BoardWait(key):
-            return f"wait for key {key!r}"
-        case rq.BoardLock(key):
-            return f"take lock {key!r}"
+        case rq.BoardPut(value=value, append=append):
+            return f"{'append to' if append else 'write'} {name_key('key', request)}: {brief(value)}"
+        case rq.BoardWait():
+            return f"wait for {name_key('key', request)}"
+        case rq.BoardLock():
+            return f"take {name_key('lock', request)}"
         case rq.Refused(kind):
             return kind.replace("_", " ")
 
@@ -83,5 +84,5 @@ def _wait(space: Space, call: Call) -> str:
             f" (a worker of {call.task.order.agent})" if call.errand else ""
         )
     if isinstance(call.request, rq.BoardWait):
-        return f"key {call.request.key!r}, or its timeout"
+        return name_key("key", call.request) + ("" if call.due is None else ", or its timeout")
     return "a timer" if isinstance(call.request, rq.Sleep) else "a child to be undone"

@@ -420,8 +420,11 @@ class Call(_message.Message):
     BOARD_PUT_FIELD_NUMBER: _builtins.int
     BOARD_WAIT_FIELD_NUMBER: _builtins.int
     BOARD_LOCK_FIELD_NUMBER: _builtins.int
+    BOARD_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Derived from the call's kind, name, arguments and occurrence, so it is the same on replay."""
+    board: _builtins.str
+    """For a call on a board: its name, or nothing for the run's own."""
     @_builtins.property
     def use_tool(self) -> Global___UseTool: ...
     @_builtins.property
@@ -477,10 +480,11 @@ class Call(_message.Message):
         board_put: Global___BoardPut | None = ...,
         board_wait: Global___BoardWait | None = ...,
         board_lock: Global___BoardLock | None = ...,
+        board: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["ask", b"ask", "board_get", b"board_get", "board_list", b"board_list", "board_lock", b"board_lock", "board_put", b"board_put", "board_wait", b"board_wait", "delegate", b"delegate", "discover", b"discover", "emit", b"emit", "limit", b"limit", "now", b"now", "request", b"request", "sleep", b"sleep", "take_first", b"take_first", "take_item", b"take_item", "take_result", b"take_result", "use_tool", b"use_tool", "withdraw", b"withdraw"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ask", b"ask", "board_get", b"board_get", "board_list", b"board_list", "board_lock", b"board_lock", "board_put", b"board_put", "board_wait", b"board_wait", "delegate", b"delegate", "discover", b"discover", "emit", b"emit", "id", b"id", "limit", b"limit", "now", b"now", "request", b"request", "sleep", b"sleep", "take_first", b"take_first", "take_item", b"take_item", "take_result", b"take_result", "use_tool", b"use_tool", "withdraw", b"withdraw"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ask", b"ask", "board", b"board", "board_get", b"board_get", "board_list", b"board_list", "board_lock", b"board_lock", "board_put", b"board_put", "board_wait", b"board_wait", "delegate", b"delegate", "discover", b"discover", "emit", b"emit", "id", b"id", "limit", b"limit", "now", b"now", "request", b"request", "sleep", b"sleep", "take_first", b"take_first", "take_item", b"take_item", "take_result", b"take_result", "use_tool", b"use_tool", "withdraw", b"withdraw"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["use_tool", "delegate", "take_result", "take_first", "take_item", "withdraw", "emit", "ask", "limit", "discover", "sleep", "now", "board_get", "board_list", "board_put", "board_wait", "board_lock"]  # noqa: Y015
     _WhichOneofArgType_request: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
@@ -1007,9 +1011,12 @@ class Outcome(_message.Message):
     ERROR_FIELD_NUMBER: _builtins.int
     WITHDRAWN_FIELD_NUMBER: _builtins.int
     LEFT_FIELD_NUMBER: _builtins.int
+    WARNING_FIELD_NUMBER: _builtins.int
     call: _builtins.str
     value: _builtins.str
     withdrawn: _builtins.bool
+    warning: _builtins.str
+    """With this outcome the task was seen to be in a loop."""
     @_builtins.property
     def error(self) -> Global___Failure: ...
     @_builtins.property
@@ -1024,10 +1031,11 @@ class Outcome(_message.Message):
         error: Global___Failure | None = ...,
         withdrawn: _builtins.bool = ...,
         left: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        warning: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "result", b"result", "value", b"value", "withdrawn", b"withdrawn"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["call", b"call", "error", b"error", "left", b"left", "result", b"result", "value", b"value", "withdrawn", b"withdrawn"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["call", b"call", "error", b"error", "left", b"left", "result", b"result", "value", b"value", "warning", b"warning", "withdrawn", b"withdrawn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_result: _TypeAlias = _typing.Literal["value", "error", "withdrawn"]  # noqa: Y015
     _WhichOneofArgType_result: _TypeAlias = _typing.Literal["result", b"result"]  # noqa: Y015

@@ -33,6 +33,8 @@ class Grant:
     """The task has a history, which the worker must recall before it goes on."""
     left: Amounts
     labels: dict[str, str]
+    warning: str
+    """Empty, unless the delegations that led to this task look like a loop."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +56,8 @@ def write_delivery(grant: Grant, input: Json) -> a2a.SendMessageRequest:
     ours = _ours(message.metadata)
     _put(ours, {"task": grant.task, "attempt": str(grant.attempt), "token": grant.token, "seed": grant.seed})
     _put(ours, {"agent": grant.agent, "skill": grant.skill, "replay": "yes" if grant.replay else "no"})
+    if grant.warning:
+        _put(ours, {"warning": grant.warning})
     _put(ours.fields["left"].struct_value, write_amounts(grant.left))
     _put(ours.fields["labels"].struct_value, grant.labels)
     return request
@@ -75,6 +79,7 @@ def read_delivery(request: a2a.SendMessageRequest) -> tuple[Grant, Json]:
             replay=text["replay"] == "yes",
             left={name: Decimal(amount) for name, amount in _get(ours.fields["left"].struct_value).items()},
             labels=_get(ours.fields["labels"].struct_value),
+            warning=text.get("warning", ""),
         )
         return grant, message.parts[0].raw.decode()
     except (LookupError, ValueError, ArithmeticError):

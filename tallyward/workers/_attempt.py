@@ -27,6 +27,7 @@ from tallyward.workers._branches import Branches, current
 STALL = 30.0
 """Seconds that a replay may hold a new call back, with no progress, before it counts as diverged."""
 _UNLOAD_PATIENCE = 5.0
+_KEPT_WARNINGS = 20
 
 
 class Attempt:
@@ -35,6 +36,7 @@ class Attempt:
         self.fenced = False
         self.invocations: dict[str, Any] = {}
         """By call id, how to run each tool call that the code is waiting on."""
+        self.warnings = deque([grant.warning] if grant.warning else [], _KEPT_WARNINGS)
         self._send_frame = send
         self._branches = Branches(self._at_rest)
         self._ending: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
@@ -208,6 +210,8 @@ class Attempt:
             if not (outcome.withdrawn or answered.done()):
                 self._branches.calls.discard(answered)
                 self._left = outcome.left
+                if outcome.warning:
+                    self.warnings.append(outcome.warning)
                 answered.set_result(outcome)
                 self._branches.stir()
                 return

@@ -24,7 +24,7 @@ from tallyward._budget import (
 from tallyward._codec import ANY, codec_for, fingerprint
 from tallyward._errors import CheckFailed, InvalidInput, TallywardError
 from tallyward._json import Json, dumps, loads
-from tallyward._values import Risk, Trust
+from tallyward._values import Risk, Trust, check_board_name
 from tallyward._views import Match
 from tallyward.blackboard import Board
 from tallyward.protos import control_pb2 as pb
@@ -67,6 +67,15 @@ class Context(Generic[Deps]):
     def board(self) -> Board:
         """The run's blackboard."""
         return Board(self._attempt)
+
+    def shared(self, name: str) -> Board:
+        """A named board, which outlives runs and is the same for all of them."""
+        return Board(self._attempt, check_board_name(name))
+
+    @property
+    def warnings(self) -> Sequence[str]:
+        """The loops that this task has been seen in, oldest first. If one goes on, the task is stopped."""
+        return tuple(self._attempt.warnings)
 
     @cached_property
     def random(self) -> Random:

@@ -94,10 +94,11 @@ async def _run(ctx, tools, program):
                 raise Handoff("As the program says.")
             case "put", key:
                 await ctx.board.put(key, ctx.random.random())
+                await ctx.shared("log").append(ctx.labels["run"], key)
             case "wait", key:
                 await ctx.board.wait(key)
             case "lock", key, inner:
-                async with ctx.board.lock(key):
+                async with (ctx.board if key == "x" else ctx.shared("log")).lock(key):
                     await _run(ctx, tools, inner)
             case "attempt", inner:
                 with suppress(TallywardError):

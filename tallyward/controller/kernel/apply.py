@@ -5,7 +5,9 @@ from typing import Any, TypeVar
 
 from tallyward._budget import Amounts
 from tallyward._json import loads
+from tallyward.blackboard import BoardState
 from tallyward.controller.kernel import events as ev
+from tallyward.controller.kernel import moves
 from tallyward.controller.kernel import requests as rq
 from tallyward.controller.kernel.ledger import Account, add, meters_of, negated
 from tallyward.controller.kernel.state import Call, Item, Run, Space, Step, Task, day_of
@@ -174,7 +176,7 @@ def _task_stopping(space: Space, task: Task, event: ev.TaskStopping, now: float)
 def _task_ended(space: Space, task: Task, event: ev.TaskEnded, now: float) -> None:
     _move(space, task, "ended")
     task.stop, task.output, task.error = event.stop, event.output, event.error
-    task.ended_as = task.run.revision
+    task.ended_as, task.habits = task.run.revision, None
     task.run.stopped_clocks -= task.ticking_since is None
     task.used, task.ticking_since = task.seconds(now), None
     _leave(space.slots, task.order.agent, task)
@@ -216,9 +218,9 @@ def _clock_started(space: Space, task: Task, event: ev.ClockStarted, now: float)
 def _call_made(space: Space, task: Task, event: ev.CallMade, now: float) -> None:
     request = event.request
     call = (
-        Step(event.call, task, request)
+        Step(event.call, task, request, task.run.revision)
         if isinstance(request, rq.UseTool)
-        else Call(event.call, task, request)
+        else Call(event.call, task, request, task.run.revision)
     )
     task.calls[call.id] = call
     task.pending[call] = None
@@ -232,9 +234,9 @@ def _call_made(space: Space, task: Task, event: ev.CallMade, now: float) -> None
             task.emitted.append(item)
         case rq.BoardWait(key, timeout=timeout):
             call.due = None if timeout is None else now + timeout
-            _join(task.run.board.watchers, key, call)
+            _join(_board(space, call).watchers, key, call)
         case rq.BoardLock(key):
-            _join(task.run.board.locks, key, call)
+            _join(_board(space, call).locks, key, call)
 
 
 @_on(ev.CallQueued)
@@ -256,11 +258,12 @@ def _call_answered(space: Space, task: Task, event: ev.CallAnswered, now: float)
     task.blocked_at, task.crashes = None, 0
     match call.request:
         case rq.BoardWait(key):
-            _leave(task.run.board.watchers, key, call)
+            _leave_board(space, call, space.board(call).watchers, key)
         case rq.BoardLock(key) if event.value is None:
-            _leave(task.run.board.locks, key, call)
+            _leave_board(space, call, space.board(call).locks, key)
         case rq.BoardLock():
             task.locks[call] = None
+    moves.observe(space, call)
 
 
 @_on(ev.OutcomeDropped)
@@ -371,16 +374,30 @@ def _effect_changed(space: Space, task: Task, event: ev.EffectChanged, now: floa
     _track(space, step, None)
 
 
-# The board
+# Boards
+
+
+def _board(space: Space, call: Call) -> BoardState[Call]:
+    assert isinstance(call.request, rq.OnBoard)
+    name = call.request.board
+    return space.boards.setdefault(name, space.board(call)) if name else call.task.run.board
+
+
+def _leave_board(space: Space, call: Call, lines: dict[str, dict[Call, None]], key: str) -> None:
+    _leave(lines, key, call)
+    board = space.board(call)
+    if isinstance(call.request, rq.OnBoard) and not (board.entries or board.watchers or board.locks):
+        space.boards.pop(call.request.board, None)
 
 
 @_on(ev.BoardWritten)
 def _board_written(space: Space, task: Task, event: ev.BoardWritten, now: float) -> None:
-    put, board = task.calls[event.call].request, task.run.board
+    call = task.calls[event.call]
+    put, board = call.request, _board(space, call)
     assert isinstance(put, rq.BoardPut)
-    board.write(
-        put.key, put.value, author=task.order.agent, task=task.id, trust=event.trust, append=put.append
-    )
+    # A named board is stored by itself, since it outlives runs. On replay it has this write already.
+    if board.version(put.key) < event.version:
+        board.write(board.draft(put.key, put.value, task.order.agent, task.id, event.trust, now, put.append))
 
 
 @_on(ev.LockReleased)
@@ -388,7 +405,17 @@ def _lock_released(space: Space, task: Task, event: ev.LockReleased, now: float)
     call = task.calls[event.call]
     assert isinstance(call.request, rq.BoardLock)
     del task.locks[call]
-    _leave(task.run.board.locks, call.request.key, call)
+    _leave_board(space, call, space.board(call).locks, call.request.key)
+
+
+# Loops
+
+
+@_on(ev.LoopWarned)
+def _loop_warned(space: Space, task: Task, event: ev.LoopWarned, now: float) -> None:
+    (task.calls[event.call] if event.call else task).warning = event.text
+    if task.habits:
+        task.habits.warned = True
 
 
 # People
@@ -409,5 +436,6 @@ def _item_closed(space: Space, task: Task, event: ev.ItemClosed, now: float) -> 
     item.how, item.by = event.how, event.by
     if item.call:
         item.call.item = None
-    if isinstance(item.call, Step) and event.how == "approved":
-        item.call.cleared = True
+    if isinstance(item.call, Step):
+        item.call.cleared |= event.how == "approved"
+        item.call.asked_person |= bool(event.by)

@@ -5,7 +5,7 @@ from typing import Any
 
 from tallyward._errors import BudgetExhausted, Failure
 from tallyward._json import dumps
-from tallyward.controller.kernel import boards, delegation, steps, stopping
+from tallyward.controller.kernel import boards, delegation, loops, steps, stopping
 from tallyward.controller.kernel import events as ev
 from tallyward.controller.kernel import requests as rq
 from tallyward.controller.kernel.commands import MakeCall
@@ -15,6 +15,7 @@ from tallyward.controller.kernel.state import Call, Space, Step, Task
 
 MAX_CALLS = 200_000
 """For one task. Board calls cost no step, so without this a runaway one could fill the journal."""
+_MOVES = (rq.UseTool, rq.Delegate, rq.OnBoard, rq.Refused)
 
 
 def make(space: Space, task: Task, command: MakeCall, now: float) -> ev.Events:
@@ -26,6 +27,10 @@ def make(space: Space, task: Task, command: MakeCall, now: float) -> ev.Events:
         yield from stopping.stop(task, error)
         return
     request = command.request
+    # Only now, so that a task which breaks out of its loop and ends is left to do so.
+    if isinstance(request, _MOVES) and (looping := loops.verdict(space, task)):
+        yield from stopping.stop(task, looping)
+        return
     if unknown := delegation.unknown_child(task, request):
         request = rq.Refused(type(request).__name__, unknown)
     yield ev.CallMade(task.id, command.call, request)

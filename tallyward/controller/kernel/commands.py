@@ -54,6 +54,14 @@ class Tick:
     run: str
 
 
+@dataclass(slots=True)
+class WakeReaders:
+    """A key of a named board was written from outside any run."""
+
+    board: str
+    key: str
+
+
 # From a task's attempt
 
 
@@ -177,4 +185,6 @@ class Settle:
 
 FromAttempt: TypeAlias = MakeCall | CatchUp | Block | Diverge | Succeed | Fail | Unload
 FromPerson: TypeAlias = Cancel | Pause | Resume | Approve | Deny | Answer | Settle
-Command: TypeAlias = FromAttempt | FromPerson | Start | Deliver | SendErrand | CutOff | Unpark | Report | Tick
+Command: TypeAlias = (
+    FromAttempt | FromPerson | Start | Deliver | SendErrand | CutOff | Unpark | Report | Tick | WakeReaders
+)

@@ -85,10 +85,14 @@ def _explain(space: Space, graph: Graph, knot: list[Task], victim: Task, broken:
 
 
 def _holdings(task: Task) -> str:
-    held = [f"lock {call.request.key!r}" for call in task.locks if isinstance(call.request, rq.BoardLock)]
+    held = [name_key("lock", call.request) for call in task.locks if isinstance(call.request, rq.BoardLock)]
     if task.order.slots is not None and task.state != "queued":
         held.append(f"a slot of {task.order.agent}")
     return f" holds {', '.join(held)} and" if held else ""
+
+
+def name_key(what: str, request: rq.BoardGet | rq.BoardPut | rq.BoardWait | rq.BoardLock) -> str:
+    return f"{what} {request.key!r}" + (f" on board {request.board!r}" if request.board else "")
 
 
 def describe(wait: Wait) -> str:
@@ -99,8 +103,8 @@ def describe(wait: Wait) -> str:
     match wait.call.request if wait.call else None:
         case None:
             return f"a slot of {wait.tasks[0].order.agent} (all {len(wait.tasks)} taken), held by {others}"
-        case rq.BoardLock(key):
-            return f"lock {key!r}, held by {others}"
+        case rq.BoardLock() as lock:
+            return f"{name_key('lock', lock)}, held by {others}"
         case rq.BoardWait(key):
             return f"key {key!r}, " + (
                 f"which {others} could write" if others else "which no live task can write"

@@ -8,7 +8,17 @@ know who depends on it, and a cascade of any length uses no stack.
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tallyward.controller.kernel import calls, deadlock, deliveries, effects, people, reports, stopping, ticks
+from tallyward.controller.kernel import (
+    boards,
+    calls,
+    deadlock,
+    deliveries,
+    effects,
+    people,
+    reports,
+    stopping,
+    ticks,
+)
 from tallyward.controller.kernel import commands as cmd
 from tallyward.controller.kernel import events as ev
 from tallyward.controller.kernel import requests as rq
@@ -22,6 +32,7 @@ _FROM_SHELL: dict[type, Callable[[Space, Any, float], ev.Events]] = {
     cmd.Report: reports.on_report,
     cmd.CutOff: reports.on_cut_off,
     cmd.Tick: ticks.tick,
+    cmd.WakeReaders: boards.wake_readers,
 }
 _FROM_ATTEMPT: dict[type, Callable[[Space, Task, Any, float], ev.Events]] = {
     cmd.MakeCall: calls.make,
@@ -112,7 +123,6 @@ def _affected(space: Space, event: ev.Event) -> Iterator[Call | Task]:
     if isinstance(event, _INERT):
         return
     task = space.tasks[event.task]
-    board = task.run.board
     yield task
     match event:
         case ev.CallMade(call=call, request=request):
@@ -140,7 +150,7 @@ def _affected(space: Space, event: ev.Event) -> Iterator[Call | Task]:
             if about := task.run.items[item].call:
                 yield about
         case ev.BoardWritten(call=call) | ev.LockReleased(call=call):
-            request = task.calls[call].request
+            request, board = task.calls[call].request, space.board(task.calls[call])
             assert isinstance(request, rq.BoardPut | rq.BoardLock)
             yield from board.watchers.get(request.key, ())
             if holder := board.holder(request.key):
@@ -154,6 +164,7 @@ _INERT = (
     ev.TryPutOff,
     ev.CallQueued,
     ev.ItemOpened,
+    ev.LoopWarned,
     ev.ErrandWanted,
     ev.StepProven,
     ev.ClockStopped,

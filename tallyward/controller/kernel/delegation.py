@@ -1,10 +1,9 @@
 """Making a child, and waiting for what it gives."""
 
 from tallyward._budget import ONE
-from tallyward._errors import Canceled, Failure, InvalidInput, Loop
+from tallyward._errors import Canceled, Failure, InvalidInput
 from tallyward._json import dumps
-from tallyward._text import brief
-from tallyward.controller.kernel import admission
+from tallyward.controller.kernel import admission, loops, stopping
 from tallyward.controller.kernel import events as ev
 from tallyward.controller.kernel import requests as rq
 from tallyward.controller.kernel.outcomes import answer, refuse
@@ -18,11 +17,17 @@ def delegate(space: Space, call: Call, request: rq.Delegate, now: float) -> ev.E
             yield from answer(space, call, now, dumps(call.child.id))
         else:
             yield from take_result(space, call, request, now)
-    elif error := _cycle(task, order) or _too_deep(task, order):
+    elif error := loops.cycle(task, order) or _too_deep(task, order):
         yield from refuse(space, call, now, error)
+    elif (finding := loops.in_chain(space, task, order)) and (
+        error := loops.chain_verdict(space, task, finding)
+    ):
+        yield from stopping.stop(task, error)
     elif (yield from admission.check(space, call, now, {"steps": ONE}, f"delegating to {order.agent}")):
         yield ev.Charged(task.id, call.id, {"steps": ONE}, day_of(now))
         yield ev.TaskCreated(f"{task.run.id}.t{len(task.run.tasks) + 1}", task.id, call.id)
+        if finding:
+            yield loops.warn_at_start(task.children[-1], finding)
 
 
 def take_result(space: Space, call: Call, request: rq.TakeResult | rq.Delegate, now: float) -> ev.Events:
@@ -74,27 +79,6 @@ def unknown_child(task: Task, request: rq.Request) -> Failure | None:
 
 def _failure_of(child: Task) -> Failure:
     return child.error or Failure(Canceled.code, f"{child.label} was undone.", path=child.path)
-
-
-def _cycle(task: Task, order: rq.Order) -> Failure | None:
-    chain = [f"{order.agent}/{order.skill}"]
-    for above in task.lineage():
-        chain.append(above.name)
-        if (above.order.digest, above.order.agent, above.order.skill) == (
-            order.digest,
-            order.agent,
-            order.skill,
-        ):
-            cycle = " > ".join(reversed(chain))
-            return Failure(
-                Loop.code,
-                f"Loop: a delegation cycle would give {above.name} its own work again.\n"
-                f"  {cycle}\n"
-                f"  with the same input as {above.id}: {brief(order.input)}",
-                "One of these agents must do the work itself, or pass on a smaller part of it.",
-                facts={"cycle": cycle},
-            )
-    return None
 
 
 def _too_deep(task: Task, order: rq.Order) -> Failure | None:

@@ -224,10 +224,21 @@ class EffectChanged(_Event, frozen=True):
 class BoardWritten(_Event, frozen=True):
     call: str
     trust: Trust
+    version: int
 
 
 class LockReleased(_Event, frozen=True):
     call: str
+
+
+# Loops
+
+
+class LoopWarned(_Event, frozen=True):
+    kind: str
+    text: str
+    call: str = ""
+    """The call whose outcome carries the warning to the task; empty if its grant does."""
 
 
 # People
@@ -282,6 +293,7 @@ Event: TypeAlias = (
     | EffectChanged
     | BoardWritten
     | LockReleased
+    | LoopWarned
     | ItemOpened
     | ItemClosed
 )

@@ -7,6 +7,7 @@ from tallyward._budget import ZERO, Amounts
 from tallyward._errors import Failure
 from tallyward._json import Json
 from tallyward.controller.kernel import events as ev
+from tallyward.controller.kernel import loops
 from tallyward.controller.kernel.inbox import void_items
 from tallyward.controller.kernel.ledger import remaining
 from tallyward.controller.kernel.state import Call, Space, Task, day_of
@@ -15,12 +16,14 @@ from tallyward.controller.kernel.state import Call, Space, Task, day_of
 def answer(space: Space, call: Call, now: float, value: Json = "null") -> ev.Events:
     yield from _void_question(call)
     yield ev.CallAnswered(call.task.id, call.id, value=value, left=budget_left(space, call.task, now))
+    yield from loops.warn(call)
 
 
 def refuse(space: Space, call: Call, now: float, error: Failure) -> ev.Events:
     yield from _void_question(call)
     error = located(error, call.task)
     yield ev.CallAnswered(call.task.id, call.id, error=error, left=budget_left(space, call.task, now))
+    yield from loops.warn(call)
 
 
 def withdraw(call: Call) -> ev.Events:

@@ -102,15 +102,22 @@ class Now(_Request, frozen=True):
     pass
 
 
-class BoardGet(_Request, frozen=True):
+class OnBoard(_Request, frozen=True, kw_only=True):
+    board: str = ""
+    """Empty for the run's own."""
+
+
+class BoardGet(OnBoard, frozen=True):
     key: str
 
 
-class BoardList(_Request, frozen=True):
+class BoardList(OnBoard, frozen=True):
     prefix: str
+    hidden: tuple[str, ...] = ()
+    """Prefixes that the task may not read."""
 
 
-class BoardPut(_Request, frozen=True):
+class BoardPut(OnBoard, frozen=True):
     key: str
     value: Json
     trust: Trust
@@ -118,13 +125,13 @@ class BoardPut(_Request, frozen=True):
     append: bool = False
 
 
-class BoardWait(_Request, frozen=True):
+class BoardWait(OnBoard, frozen=True):
     key: str
     after: int = 0
     timeout: float | None = None
 
 
-class BoardLock(_Request, frozen=True):
+class BoardLock(OnBoard, frozen=True):
     key: str
 
 

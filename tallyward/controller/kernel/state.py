@@ -6,17 +6,19 @@ kernel the same for the same commands.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from math import inf
 
 from tallyward._budget import Amounts
+from tallyward._config import Ladder
 from tallyward._errors import Failure
 from tallyward._json import Json
 from tallyward._values import EffectState, ItemKind, Risk, Stop
 from tallyward.blackboard import BoardState
 from tallyward.controller.kernel import requests as rq
 from tallyward.controller.kernel.events import Closing, Mode, Terms
+from tallyward.controller.kernel.habits import Habits, Tugs
 from tallyward.controller.kernel.ledger import Account
 from tallyward.controller.kernel.transitions import State
 
@@ -39,6 +41,15 @@ class Space:
     """By agent, the steps that wait for a worker."""
     queued: dict[Call, None] = field(default_factory=dict)
     """Calls that wait for other steps' holds, or for a pause to end."""
+    boards: dict[str, BoardState[Call]] = field(default_factory=dict)
+    """The named ones."""
+    ladder: Callable[[str], Ladder] | None = None
+    """By agent, how loops are dealt with. A space that is only read has none, and looks for no loops."""
+
+    def board(self, call: Call) -> BoardState[Call]:
+        assert isinstance(call.request, rq.OnBoard)
+        name = call.request.board
+        return self.boards.get(name) or BoardState() if name else call.task.run.board
 
     def day(self, day: int) -> Account:
         return self.days.get(day) or Account("day", str(day), self.day_limits)
@@ -56,6 +67,7 @@ class Run:
     by_day: dict[int, Amounts] = field(default_factory=dict)
     """This run's share of each day's spend."""
     board: BoardState[Call] = field(default_factory=BoardState)
+    tugs: Tugs | None = None
     effects: list[Step] = field(default_factory=list)
     items: dict[str, Item] = field(default_factory=dict)
     inbox: dict[str, Item] = field(default_factory=dict)
@@ -118,6 +130,12 @@ class Task:
     cleaning: bool = False
     cleaned: bool = False
 
+    habits: Habits | None = None
+    trail: int = 0
+    """A checksum of all that it and its subtree have asked tools to do."""
+    warning: str = ""
+    """What its grant warns it of."""
+
     used: float = 0.0
     """Seconds on its clock before `ticking_since`."""
     ticking_since: float | None = None
@@ -178,6 +196,8 @@ class Call:
     id: str
     task: Task
     request: rq.Request
+    made_as: int
+    """The run's revision when it was made."""
     due: float | None = None
     """When its sleep, wait, try or backoff is over."""
     child: Task | None = None
@@ -187,6 +207,7 @@ class Call:
     value: Json | None = None
     error: Failure | None = None
     left: Amounts | None = None
+    warning: str = ""
 
     def awaited(self) -> list[Task]:
         """The children that it is about."""
@@ -205,6 +226,7 @@ class Step(Call):
     request: rq.UseTool
     cleared: bool = False
     """A person or evidence let it through its gate."""
+    asked_person: bool = False
     tries: list[Mode] = field(default_factory=list)
     raised: int = 0
     """How many of its tries raised."""

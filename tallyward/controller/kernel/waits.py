@@ -47,9 +47,10 @@ def wait_of(space: Space, call: Call) -> Wait:
     if call.item or (run.paused and call in space.queued):
         return Wait("person", call)
     match call.request:
-        case rq.BoardLock(key) if holder := run.board.holder(key):
+        case rq.BoardLock(key) if holder := space.board(call).holder(key):
             return Wait("lock", call, [holder.task])
-        case rq.BoardWait(timeout=None):
+        # A key on a named board can be written from outside, so no wait for one is hopeless.
+        case rq.BoardWait(timeout=None, board=""):
             return Wait("key", call, [other for other in run.tasks if other is not task and other.active])
         case rq.TakeFirst(need=need):
             children = call.awaited()

@@ -32,6 +32,19 @@ MIGRATIONS = [
     );
     CREATE INDEX entries_by_run ON entries (run);
     CREATE TABLE days (day INTEGER PRIMARY KEY, spent TEXT NOT NULL);
+    CREATE TABLE boards (
+        board TEXT NOT NULL,
+        key TEXT NOT NULL,
+        value TEXT NOT NULL,
+        version INTEGER NOT NULL,
+        author TEXT NOT NULL,
+        task TEXT NOT NULL,
+        trust TEXT NOT NULL,
+        at REAL NOT NULL,
+        number INTEGER NOT NULL,
+        appended INTEGER NOT NULL,
+        PRIMARY KEY (board, key, version)
+    );
     CREATE TABLE agents (name TEXT PRIMARY KEY, card TEXT NOT NULL, native INTEGER NOT NULL, base_url TEXT);
     """,
 ]

@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 from tallyward._budget import Amounts
 from tallyward._json import Json
+from tallyward.blackboard import Stored
 from tallyward.controller.kernel.events import Event
 
 
@@ -45,9 +46,13 @@ class Batch:
     """By day, all that closed runs have spent. Open runs add theirs when they are replayed."""
     agents: dict[str, StoredAgent | None] = field(default_factory=dict)
     """None removes one."""
+    writes: list[tuple[str, Stored]] = field(default_factory=list)
+    """To named boards."""
+    oldest: list[tuple[str, Stored]] = field(default_factory=list)
+    """Each takes the place of its own version and of all before it."""
 
     def __bool__(self) -> bool:
-        return bool(self.entries or self.runs or self.agents)
+        return bool(self.entries or self.runs or self.agents or self.writes)
 
 
 @dataclass(slots=True)
@@ -59,6 +64,8 @@ class Snapshot:
     last_run: int
     agents: list[StoredAgent]
     days: dict[int, Amounts]
+    writes: list[tuple[str, Stored]]
+    """To named boards, each board's in order."""
     entries: list[Entry]
     """Of the open runs, in journal order."""
 

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequenc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
 from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Self, TypeVar
 from zlib import crc32
@@ -18,6 +19,7 @@ from tallyward._budget import Amounts
 from tallyward._errors import InvalidInput, Unavailable
 from tallyward._json import dumps
 from tallyward._text import user_path
+from tallyward.blackboard import Stored
 from tallyward.controller.kernel.events import Event
 from tallyward.controller.store._migrations import APPLICATION_ID, FORMAT, migrate
 from tallyward.controller.store._records import Batch, Entry, Snapshot, StoredAgent, StoredRun
@@ -30,6 +32,8 @@ _RESTORE = "It was left as it is. Restore a backup, or move it away to start afr
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(list[Event]).decode
+_WRITE = ("key", "value", "version", "author", "task", "trust", "at", "number", "appended")
+_fields = attrgetter(*_WRITE)
 
 
 def path_of(url: str) -> Path:
@@ -64,6 +68,10 @@ class Statements:
                 StoredAgent(n, card, bool(native), url)
                 for n, card, native, url in query("SELECT * FROM agents")
             ],
+            writes=[
+                (row[0], msgspec.convert(dict(zip(_WRITE, row[1:], strict=True)), Stored, strict=False))
+                for row in query("SELECT * FROM boards ORDER BY number")
+            ],
             days={
                 day: msgspec.json.decode(spent, type=Amounts) for day, spent in query("SELECT * FROM days")
             },
@@ -76,6 +84,11 @@ class Statements:
             self._insert("REPLACE INTO runs", list(batch.runs.values()))
             self._insert("INSERT INTO entries (run, at, format, checksum, events)", entries)
             self._insert("REPLACE INTO days", [(day, dumps(spent)) for day, spent in batch.days.items()])
+            self._insert("INSERT INTO boards", [(board, *_fields(each)) for board, each in batch.writes])
+            for board, oldest in batch.oldest:
+                older = "DELETE FROM boards WHERE board = ? AND key = ? AND version <= ?"
+                self._database.execute(older, (board, oldest.key, oldest.version))
+                self._insert("INSERT INTO boards", [(board, *_fields(oldest))])
             for name, agent in batch.agents.items():
                 self._database.execute("DELETE FROM agents WHERE name = ?", (name,))
                 self._insert("INSERT INTO agents", [agent] if agent else [])

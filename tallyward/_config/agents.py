@@ -1,0 +1,86 @@
+"""The `[agents.NAME]` tables."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tallyward._budget import (
+    METERS,
+    Amounts,
+)
+from tallyward._config.budgets import read_amounts
+from tallyward._config.loops import Ladder, read_ladder
+from tallyward._config.table import LIMIT_KEYS, Table, is_line
+from tallyward._text import user_path
+
+MAX_WORKERS = 64
+
+_AGENT_KEYS = ("app", "workers", "card", "budget", "may_call", "read_only", "assume", "loops")
+_ONLY_BESIDE = {"workers": "app", "read_only": "card", "assume": "card"}
+
+_APP = re.compile(r"[\w-]+(\.[\w-]+)*:[^\W\d]\w*")
+
+
+@dataclass(frozen=True)
+class AgentConfig:
+    """One `[agents.NAME]` table."""
+
+    app: str | None = None
+    """`MODULE:AGENT`, for a native agent that `tallyward up` starts."""
+    workers: int = 1
+    card: str | None = None
+    """The URL or absolute path of a foreign agent's card."""
+    limits: Amounts = field(default_factory=dict)
+    """For this agent within one run. `time` and `depth` cap each of its tasks."""
+    may_call: tuple[str, ...] | None = None
+    """The agents, or `agent/skill`s, that it may delegate to. None allows any."""
+    read_only: bool = False
+    """Whether calls to this foreign agent change nothing."""
+    assume: Amounts = field(default_factory=dict)
+    """What one call to this foreign agent is taken to spend."""
+    loops: Ladder | None = None
+    """None leaves it to the file's own `[loops]`."""
+
+
+def read_agent(agents: Table, name: str, folder: Path, ladder: Ladder) -> AgentConfig:
+    if not is_line(name) or name != name.strip():
+        raise agents.mistake(
+            name, "is not an agent's name. Write it as on its card, with no space around it."
+        )
+    agent = agents.table(name)
+    agent.allow(_AGENT_KEYS)
+    if "app" in agent.values and "card" in agent.values:
+        raise agents.mistake(name, "has both app and card. Keep app for your own agent, card for another's.")
+    for key, needed in _ONLY_BESIDE.items():
+        if key in agent.values and needed not in agent.values:
+            raise agent.mistake(key, f"has an effect only beside {needed}. Add {needed}, or remove {key}.")
+    return AgentConfig(
+        app=_app(agent),
+        workers=agent.whole_number("workers", 1, 1, MAX_WORKERS),
+        card=_card(agent, folder),
+        limits=read_amounts(agent.table("budget"), LIMIT_KEYS),
+        may_call=agent.names("may_call", '["payments", "rooms/search"]'),
+        read_only=agent.flag("read_only"),
+        assume=read_amounts(agent.table("assume"), METERS),
+        loops=read_ladder(agent.table("loops"), ladder) if "loops" in agent.values else None,
+    )
+
+
+def _app(agent: Table) -> str | None:
+    wanted = 'MODULE:AGENT, such as "travel:hotels"'
+    app = agent.text("app", wanted)
+    if app is not None and not _APP.fullmatch(app):
+        raise agent.wrong("app", wanted)
+    if app is not None and ".py:" in app:
+        raise agent.wrong("app", wanted, " Name the module without .py.")
+    return app
+
+
+def _card(agent: Table, folder: Path) -> str | None:
+    wanted = "an http(s) URL or the path of a file"
+    card = agent.text("card", wanted)
+    if card is None or re.match(r"https?://[^/]", card, re.IGNORECASE):
+        return card
+    if "://" in card:
+        raise agent.wrong("card", wanted)
+    return str((folder / user_path(card)).absolute())

@@ -1,0 +1,89 @@
+"""The file as a whole."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from pathlib import Path
+from typing import get_args
+
+from tallyward._budget import (
+    METERS,
+    ZERO,
+    Amounts,
+    read_limits,
+)
+from tallyward._config.agents import AgentConfig, read_agent
+from tallyward._config.boards import BoardRule, read_boards
+from tallyward._config.budgets import read_amounts, read_levels
+from tallyward._config.loops import Ladder, read_ladder
+from tallyward._config.table import LIMIT_KEYS, TOP_KEYS, Table
+from tallyward._config.toml import parse
+from tallyward._json import MIB
+from tallyward._text import read_text
+from tallyward._values import Autonomy, OnExhausted
+
+FILE_NAME = "tallyward.toml"
+MAX_CONFIG = MIB
+
+_BUILT_IN_LIMITS = {"steps": 1000, "time": "30m", "cost": "5.00", "depth": 8}
+
+
+@dataclass(frozen=True)
+class Config:
+    """The whole file. `Config()` is what applies when there is none."""
+
+    autonomy: Autonomy = "on-the-loop"
+    on_exhausted: OnExhausted = "fail"
+    approval_timeout: Decimal = Decimal(24 * 3600)
+    """Seconds, like the next two."""
+    unload_after: Decimal = Decimal(10)
+    retention: Decimal | None = None
+    """How long ended runs are kept. None keeps them for good."""
+    limits: Amounts = field(default_factory=lambda: read_limits(_BUILT_IN_LIMITS))
+    """Each run's default."""
+    level_limits: dict[int, Amounts] = field(default_factory=dict)
+    """For all tasks at one level of a run, together. `time` and `depth` cap each of them."""
+    day_limits: Amounts = field(default_factory=dict)
+    """For the space in one UTC day."""
+    agents: dict[str, AgentConfig] = field(default_factory=dict)
+    loops: Ladder = field(default_factory=Ladder)
+    boards: dict[str, tuple[BoardRule, ...]] = field(default_factory=dict)
+
+    def ladder(self, agent: str) -> Ladder:
+        return ((settings := self.agents.get(agent)) and settings.loops) or self.loops
+
+
+def load_config(path: Path | None = None) -> Config:
+    """Read `path`. With none, read the working folder's `tallyward.toml`, or give the defaults."""
+    if path is None:
+        path = Path(FILE_NAME)
+        # A dangling link is a config that went missing, not the wish to run without one.
+        if not os.path.lexists(path):
+            return Config()
+    table = parse(read_text(path, MAX_CONFIG), str(path))
+    return read_config(table, source=str(path), folder=path.parent)
+
+
+def read_config(
+    table: Mapping[str, object], *, source: str = FILE_NAME, folder: Path | None = None
+) -> Config:
+    """Check a parsed file. Paths in it start from `folder`, or else from the working folder."""
+    top, default = Table(table, source), Config()
+    top.allow(TOP_KEYS)
+    budget = top.table("budget")
+    agents = top.table("agents")
+    folder, loops = folder or Path(), read_ladder(top.table("loops"), default.loops)
+    return Config(
+        autonomy=top.choice("autonomy", get_args(Autonomy), default.autonomy),
+        on_exhausted=top.choice("on_exhausted", get_args(OnExhausted), default.on_exhausted),
+        approval_timeout=top.duration("approval_timeout", default.approval_timeout),
+        unload_after=top.duration("unload_after", default.unload_after),
+        retention=top.duration("retention", ZERO) if "retention" in table else None,
+        limits=default.limits | read_amounts(budget, LIMIT_KEYS, beside=("level", "day")),
+        level_limits=read_levels(budget.table("level")),
+        day_limits=read_amounts(budget.table("day"), METERS),
+        agents={name: read_agent(agents, name, folder, loops) for name in agents.values},
+        loops=loops,
+        boards=read_boards(top.table("boards"), folder),
+    )
