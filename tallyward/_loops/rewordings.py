@@ -29,11 +29,18 @@ class Rewordings:
             self._stretch.pop()
         verdict = novelty(step, list(self._recent)[-MEMORY:], self._thresholds.similarity)
         self._recent.append(step)
+        if verdict is Novelty.VARIED and self._is_entrenched():
+            verdict = Novelty.REWORDED
         if verdict is Novelty.NEW or (verdict is Novelty.VARIED and self._varying_is_progress(step)):
             self._stretch.clear()
             return None
         self._stretch.append((step, verdict))
         return self._finding(step) if verdict in _STALE else None
+
+    def _is_entrenched(self) -> bool:
+        """An agent runs out of ways to say one thing, so late in a loop its rewordings become near copies."""
+        stale = sum(verdict in _STALE for _, verdict in self._stretch)
+        return stale >= 2 * self._thresholds.repeats
 
     def _varying_is_progress(self, step: Step) -> bool:
         """Drafts and batches vary in every round. A single near copy among rewordings is neither."""

@@ -101,8 +101,8 @@ async def test_a_child_that_needs_30_steps_under_a_grant_of_40_finishes(shop):
 
     @shop.skill
     async def child(ctx, steps: int):
-        for _ in range(steps):
-            await tick(ctx)
+        for step in range(steps):
+            await tick(ctx, step)
 
     @shop.skill
     async def work(ctx):

@@ -60,6 +60,13 @@ def _withdraw(space: Space, call: Call, request: rq.Withdraw, now: float) -> ev.
     yield from answer(space, call, now)
 
 
+def _put(space: Space, call: Call, request: rq.BoardPut, now: float) -> ev.Events:
+    yield from boards.put(space, call, request, now)
+    # Each revert may come from a new task, which will make no further call to be stopped at.
+    if (looping := loops.verdict(space, call.task)) and looping.facts["kind"] == "oscillation":
+        yield from stopping.stop(call.task, looping)
+
+
 def _ask(space: Space, call: Call, request: rq.Ask, now: float) -> ev.Events:
     if not call.item:
         yield open_item(call.task, "question", request.question, call)
@@ -85,7 +92,7 @@ _RULES: dict[type, Callable[[Space, Call, Any, float], ev.Events]] = {
     rq.TakeItem: delegation.take_item,
     rq.BoardGet: boards.get,
     rq.BoardList: boards.list_entries,
-    rq.BoardPut: boards.put,
+    rq.BoardPut: _put,
     rq.BoardWait: boards.wait,
     rq.BoardLock: boards.lock,
     rq.Withdraw: _withdraw,

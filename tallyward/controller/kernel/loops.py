@@ -54,7 +54,8 @@ def in_chain(space: Space, task: Task, order: rq.Order) -> Finding | None:
         return None
     detector, finding = Detector(space.ladder(task.order.agent).thresholds), None
     for caller, callee in pairwise([*orders, order]):
-        finding = detector.feed(Move(caller.agent, callee.agent, None, callee.input, "")) or finding
+        # With no recipient, since the next delegation is not a reply to this one.
+        finding = detector.feed(Move(caller.agent, None, None, callee.input, ""))
     return finding
 
 

@@ -145,11 +145,10 @@ def _read(space: Space, call: Call, read: rq.BoardGet | rq.BoardWait, thresholds
 
 def _show(call: Call, began: int, thresholds: Thresholds, *moves: Move) -> None:
     habits = _habits(call.task)
-    is_news = habits.recent.is_news(tuple(map(_checksum, moves)))
     ran_beside_another, habits.last_answer = began < habits.last_answer, call.task.run.revision
     if not (ran_beside_another or _has_twin(call)):
         habits.count(habits.feed(thresholds, *moves))
-    elif is_news:
+    elif habits.recent.is_news(tuple(map(_checksum, moves))):
         # It cannot have been asked for because of the last move, so it is no repeat. But it may be progress.
         habits.start_afresh()
 
