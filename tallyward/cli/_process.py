@@ -1,6 +1,7 @@
 """A command as a process: its event loop, its two output streams, its signals and its exit code."""
 
 import asyncio
+import gc
 import io
 import logging
 import os
@@ -37,6 +38,8 @@ def execute(command: Coroutine[Any, Any, Exit | None]) -> NoReturn:
     handler = logging.StreamHandler()
     handler.setFormatter(_SafeFormatter("%(asctime)s %(message)s", "%H:%M:%S"))
     logging.basicConfig(handlers=[handler])
+    # With the default of 700, the collector walks through every run's objects while they are still in use.
+    gc.set_threshold(20_000)
     try:
         code = uvloop.run(command) or Exit.DONE
     except TallywardError as error:

@@ -1,0 +1,8 @@
+"""Every benchmark, one after another. Run them on a machine that is doing nothing else."""
+
+import subprocess
+import sys
+
+for name in ("start_up", "fan_out", "recovery", "deadlock", "loops"):
+    print(f"\n{name}", flush=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
