@@ -54,11 +54,9 @@ async def compare(cluster: rig.Cluster, bare_planner: str) -> None:
         for name, call in calls.items():
             rate, cpu = map(median, zip(*(each[name] for each in rounds), strict=True))
             alone, _ = await measure(call, 200, 1)
-            print(f"{name}: {rate:.0f} runs/s, {cpu:.2f} ms of CPU a run; {1000 / alone:.1f} ms alone")
+            print(f"{name}: {rate:.0f} runs/s, {cpu:.2f} ms of CPU each; {1000 / alone:.1f} ms alone")
     ratios = [each["Tallyward"][0] / each["bare gRPC"][0] for each in rounds]
-    print(
-        f"Ratio of the rates: {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f} in {ROUNDS} rounds)"
-    )
+    print(f"Ratio of the rates: {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f} by round)")
 
 
 def main() -> None:

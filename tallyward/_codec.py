@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 import msgspec
-from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
 from tallyward._errors import InvalidInput, TallywardError
@@ -31,7 +31,9 @@ class Codec:
             ) from None
 
     def schema(self, *, output: bool = False) -> dict[str, Any]:
-        return self._adapter.json_schema(mode="serialization" if output else "validation")
+        if output:
+            return self._adapter.json_schema(mode="serialization", by_alias=self._reads_its_aliases)
+        return self._adapter.json_schema()
 
     def validate(self, value: object, what: str, error: type[TallywardError] = InvalidInput) -> Any:
         with _explained(what, error):
@@ -42,14 +44,30 @@ class Codec:
             return self._adapter.validate_json(text, by_name=True)
 
     def encode(self, value: object, what: str, limit: int = MAX_MESSAGE) -> Json:
+        by_alias = (_codec_of_model(value) or self if self._for_unknown_reader else self)._reads_its_aliases
         try:
-            data = self._adapter.dump_json(value, by_alias=True, round_trip=self._is_picky, warnings=False)
+            data = self._adapter.dump_json(
+                value, by_alias=by_alias, round_trip=self._is_picky, warnings=False
+            )
         except ValueError as error:
             if "depth exceeded" in str(error):
                 text = f"{what} is nested deeper than the limit of {MAX_NESTING} levels. Flatten it."
                 raise InvalidInput(text) from None
             raise InvalidInput(f"{what} cannot be written as JSON: {brief(str(error), 200)}") from None
         return checked(data.decode(), what, limit)
+
+    @cached_property
+    def _reads_its_aliases(self) -> bool:
+        """A field that is written under a name which it does not read would come back as its default."""
+        parts: list[Any] = [self._adapter.core_schema]
+        for part in parts:
+            if isinstance(part, dict):
+                if (alias := part.get("serialization_alias")) and alias != part.get("validation_alias"):
+                    return False
+                parts += (inner for name, inner in part.items() if name != "default" or "type" not in part)
+            elif isinstance(part, list | tuple):
+                parts += part
+        return True
 
     @cached_property
     def _is_picky(self) -> bool:
@@ -73,6 +91,11 @@ def codec_for(kind: Any) -> Codec:
         return _cached(kind, repr(kind))
     except TypeError:
         return Codec(kind)
+
+
+def _codec_of_model(value: object) -> Codec | None:
+    sample = value[0] if isinstance(value, list | tuple) and value else value
+    return codec_for(type(sample)) if isinstance(sample, BaseModel) else None
 
 
 def _adapter(kind: Any) -> TypeAdapter[Any]:

@@ -76,5 +76,9 @@ def perform(step: Step, secret: bytes, left: Amounts) -> pb.ControllerFrame:
 
 
 def _derive(task: Task, purpose: str) -> str:
-    """Vendors have seen keys made this way, so for a stored run it can never change."""
-    return blake2b(f"{task.run.terms.seed} {task.id} {purpose}".encode(), digest_size=16).hexdigest()
+    """Vendors have seen keys made this way, so for a stored run it can never change.
+
+    The task's id has no part in it. Ids go by order of creation, which may differ once a backup is restored.
+    """
+    place = " ".join(above.origin for above in task.lineage())
+    return blake2b(f"{task.run.terms.seed} {place} {purpose}".encode(), digest_size=16).hexdigest()

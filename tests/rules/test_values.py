@@ -27,6 +27,10 @@ class Aliased(BaseModel):
     origin: str = Field(alias="from")
 
 
+class Renamed(BaseModel):
+    check_in: str = Field("never", serialization_alias="checkIn")
+
+
 class Strict(BaseModel):
     model_config = ConfigDict(strict=True)
     departs: datetime
@@ -60,6 +64,8 @@ VALUES = {
     "keys": (dict[int, frozenset[str]], {1: frozenset("ab")}),
     "dataclass": (Leg, Leg(NOON, timedelta(hours=11))),
     "alias": (Aliased, Aliased(**{"from": "BER"})),
+    "serialization alias": (Renamed, Renamed(check_in="today")),
+    "list with a serialization alias": (list[Renamed], [Renamed(check_in="today")]),
     "strict": (Strict, Strict(departs=NOON, seats=(1, 2))),
     "computed field": (Computed, Computed(nights=6)),
     "embedded JSON": (Embedded, Embedded(payload="[1]")),

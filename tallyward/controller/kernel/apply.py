@@ -29,7 +29,7 @@ def apply(space: Space, event: ev.Event, now: float) -> Task:
         call = space.tasks[event.parent].calls[event.call]
         assert isinstance(call.request, rq.Delegate)
         task = call.child = _new_task(space, call.task.run, call.task, event.task, call.request.order, now)
-        task.watchers[call] = None
+        task.origin, task.watchers[call] = call.id, None
         space.queued.pop(call, None)
     else:
         task = space.tasks[event.task]

@@ -93,6 +93,8 @@ class Task:
     account: Account
     accounts: tuple[Account, ...]
     """What its steps are charged to beside the day: its own, its ancestors', its agent's, its level's."""
+    origin: str = ""
+    """The parent's call that made it."""
     limits: Amounts = field(default_factory=dict)
     """Its own, with `time`, `deadline` and `depth`."""
     tightened: Amounts = field(default_factory=dict)
