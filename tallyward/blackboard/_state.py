@@ -20,6 +20,10 @@ Waiter = TypeVar("Waiter")
 def check_key(key: object) -> str:
     if not isinstance(key, str) or not 0 < len(key) <= MAX_KEY:
         raise InvalidInput(f"A board key must be text of 1 to {MAX_KEY} characters.", field="key")
+    try:
+        key.encode()
+    except UnicodeEncodeError:
+        raise InvalidInput(f"The board key {key!r} is not valid UTF-8.", field="key") from None
     return key
 
 

@@ -1,11 +1,14 @@
 """The commands that read and write boards."""
 
 import asyncio
+import re
 from collections.abc import Sequence
 
 from tallyward._client import Client, login
 from tallyward._connection import LONGEST_POLL
+from tallyward._errors import InvalidInput
 from tallyward._json import embed
+from tallyward._text import brief
 from tallyward._views import BoardChanges, BoardEntry, BoardInfo
 from tallyward.cli import _render
 from tallyward.cli._arguments import as_value, read_argument
@@ -16,7 +19,7 @@ _HEADS = ["KEY", "VERSION", "WRITTEN", "BY", "TRUST", "VALUE"]
 
 async def get(board: str, key: str, as_json: bool) -> None:
     async with Client() as client:
-        entry = await client._get(BoardEntry, "/board/entry", {"name": board, "key": key})
+        entry = await client._get(BoardEntry, "/board/entry", _query(board, key))
     if as_json:
         out_json(entry)
     else:
@@ -25,6 +28,12 @@ async def get(board: str, key: str, as_json: bool) -> None:
 
 
 async def put(board: str, key: str, value: str, expect: int | None, by: str | None, as_json: bool) -> None:
+    # The parser lets unknown options through, so that a value can be a negative number.
+    if re.match(r"--[a-z]", value):
+        raise InvalidInput(
+            f"There is no option {brief(value)}.",
+            suggestion="""If it is the value, write it as JSON: '"--text"'.""",
+        )
     text, what = await asyncio.to_thread(read_argument, value, "The value")
     body = {"board": board, "key": key, "value": embed(as_value(text, None, what)), "expect": expect}
     async with Client() as client:
@@ -35,9 +44,7 @@ async def put(board: str, key: str, value: str, expect: int | None, by: str | No
 async def list_all(board: str | None, prefix: str, as_json: bool) -> None:
     async with Client() as client:
         if board is not None:
-            _print(
-                await client._get(list[BoardEntry], "/board/entries", {"name": board, "key": prefix}), as_json
-            )
+            _print(await client._get(list[BoardEntry], "/board/entries", _query(board, prefix)), as_json)
             return
         boards = await client._get(list[BoardInfo], "/boards")
     if as_json:
@@ -50,11 +57,11 @@ async def list_all(board: str | None, prefix: str, as_json: bool) -> None:
 
 async def history(board: str, key: str, as_json: bool) -> None:
     async with Client() as client:
-        _print(await client._get(list[BoardEntry], "/board/history", {"name": board, "key": key}), as_json)
+        _print(await client._get(list[BoardEntry], "/board/history", _query(board, key)), as_json)
 
 
 async def watch(board: str, prefix: str, as_json: bool) -> None:
-    query = {"name": board, "key": prefix, "wait": str(LONGEST_POLL)}
+    query = _query(board, prefix) | {"wait": str(LONGEST_POLL)}
     async with Client() as client:
         while True:
             changes = await client._poll(BoardChanges, "/board/changes", query)
@@ -65,6 +72,15 @@ async def watch(board: str, prefix: str, as_json: bool) -> None:
             if "since" not in query:
                 say(f"Watching {board}. Ctrl-C stops it.")
             query["since"] = str(changes.after)
+
+
+def _query(board: str, key: str) -> dict[str, str]:
+    query = {"name": board, "key": key}
+    for text in query.values():
+        # A URL would silently lose such bytes, and so name another key.
+        if re.search(r"[\ud800-\udfff]", text):
+            raise InvalidInput(f"{brief(text)!r} is not valid UTF-8.")
+    return query
 
 
 def _print(entries: Sequence[BoardEntry], as_json: bool) -> None:

@@ -1,5 +1,7 @@
 """Who may read and write which keys, and what their values must look like."""
 
+import re
+
 from msgspec.structs import replace
 
 from tallyward._config import BoardRule, Config
@@ -9,7 +11,11 @@ from tallyward._values import RUN_BOARD
 from tallyward.controller import _schemas
 from tallyward.controller.kernel import requests as rq
 
-_OF_A_WHOLE_LIST = {"maxItems", "uniqueItems", "prefixItems", "contains", "$ref", "allOf", "anyOf", "oneOf"}
+_OF_A_WHOLE_LIST = {
+    *("maxItems", "uniqueItems", "prefixItems", "contains", "const", "enum"),
+    *("$ref", "$dynamicRef", "allOf", "anyOf", "oneOf", "not", "if"),
+}
+_BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
 
 
 class BoardRules:
@@ -59,7 +65,8 @@ def _allows(agents: tuple[str, ...] | None, agent: str) -> bool:
 
 
 def _table(board: str, rule: BoardRule) -> str:
-    return f"[boards.{board or RUN_BOARD}.{dumps(rule.prefix)}]"
+    name = board or RUN_BOARD
+    return f"[boards.{name if _BARE_KEY.fullmatch(name) else dumps(name)}.{dumps(rule.prefix)}]"
 
 
 def _for_one_item(schema: str, key: str) -> str:

@@ -6,7 +6,7 @@ from tallyward import _views as views
 from tallyward._errors import InvalidInput, NotFound
 from tallyward._json import MAX_BOARD_VALUE, Json, checked
 from tallyward._text import brief, did_you_mean
-from tallyward._values import RUN_ID, Trust, check_board_name
+from tallyward._values import RUN_BOARD, RUN_ID, Trust, check_board_name
 from tallyward.blackboard import BoardState, Stored, check_key
 from tallyward.controller._board_rules import BoardRules
 from tallyward.controller._engine import Engine
@@ -54,6 +54,8 @@ class Boards:
 
     async def changes(self, name: str, prefix: str, after: int | None, wait: float) -> views.BoardChanges:
         """The writes after number `after`, once there are any. Without `after`, the entries as they are."""
+        if name == RUN_BOARD:
+            raise InvalidInput("A run's own board goes by the run's id. `tallyward runs` lists them.")
         run = (await self._find_run(name))[1] if RUN_ID.fullmatch(name) else None
 
         def board() -> BoardState[Call]:
@@ -76,7 +78,7 @@ class Boards:
         if RUN_ID.fullmatch(name):
             return (await self._find_run(name))[1].board
         boards = self._engine.space.boards
-        if name not in boards:
+        if name not in boards or not boards[name].entries:
             raise NotFound(
                 f"Nothing has been written to a board named {brief(name)!r}.{did_you_mean(name, boards)}",
                 suggestion="`tallyward board list` shows the named boards. A run's own goes by the run's id.",
