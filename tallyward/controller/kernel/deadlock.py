@@ -56,9 +56,19 @@ def _reach(start: Task, neighbours: Callable[[Task], Iterable[Task]]) -> dict[Ta
     return found
 
 
-def _cost(task: Task) -> tuple[int, float, int]:
+def _cost(victim: Task) -> tuple[float, ...]:
     """Least to undo, then youngest."""
-    return _to_undo(task), -task.created_at, -int(task.id.rpartition("t")[2])
+    loser = _loser(victim)
+    return _to_undo(loser), *_youth(loser), *_youth(victim)
+
+
+def _loser(victim: Task) -> Task:
+    """A task that never began has nothing to lose. Its caller, who gets the error, has."""
+    return victim.parent if victim.parent and victim.state == "queued" else victim
+
+
+def _youth(task: Task) -> tuple[float, int]:
+    return -task.created_at, -int(task.id.rpartition("t")[2])
 
 
 def _to_undo(task: Task) -> int:
@@ -73,7 +83,7 @@ def _explain(space: Space, graph: Graph, knot: list[Task], victim: Task, broken:
     if len(knot) > _MAX_LINES:
         lines.append(f"  and {len(knot) - _MAX_LINES} more")
     head = f"{len(knot)} tasks wait on each other" if len(knot) > 1 else "a task waits for what cannot come"
-    effects = _to_undo(victim)
+    effects = _to_undo(_loser(victim))
     why = f"{effects} to undo, the least" if effects else "nothing to undo"
     rest = "; the rest go on" if len(knot) > 1 else ""
     return Failure(

@@ -28,9 +28,7 @@ Graph = dict[Task, list[Wait]]
 def waits_of(space: Space, task: Task) -> Iterator[Wait]:
     """What stands between the task and its end."""
     if task.state == "queued":
-        holders = list(space.slots.get(task.order.agent, ()))
-        full = task.order.slots is not None and len(holders) >= task.order.slots
-        yield Wait("slot", tasks=holders) if full else Wait("work")
+        yield _for_slot(space, task)
     elif task.state == "parked":
         yield Wait("person")
     elif not task.active:
@@ -40,6 +38,17 @@ def waits_of(space: Space, task: Task) -> Iterator[Wait]:
         yield Wait("work")
     else:
         yield from (wait_of(space, call) for call in task.pending)
+
+
+def _for_slot(space: Space, task: Task) -> Wait:
+    agent, slots = task.order.agent, task.order.slots
+    if slots is None:
+        return Wait("work")
+    # A deploy can change the limit. Each task keeps the one that it came with, and none passes the first.
+    first = next(iter(space.lines[agent]))
+    holders = list(space.slots.get(agent, ()))
+    need = len(holders) - min(slots, first.order.slots or slots) + 1
+    return Wait("slot", tasks=holders, need=need) if need > 0 else Wait("work")
 
 
 def wait_of(space: Space, call: Call) -> Wait:
