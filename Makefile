@@ -9,7 +9,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 .PHONY: demo test lint wheel protos simulate chaos bench constraints
 
 demo: $(VENV)/.demo
-	@$(BIN)/tallyward demo
+	@$(BIN)/tallyward demo --mqtt embedded
 
 test: $(VENV)/.dev
 	$(BIN)/pytest

@@ -27,6 +27,7 @@ class Home:
     def __init__(self, path: Path | None = None) -> None:
         self.path = user_path(path or os.environ.get("TALLYWARD_HOME") or ".tallyward").absolute()
         self.journal = self.path / "journal.db"
+        self.mqtt_url = self.path / "mqtt-url"
 
     def create(self) -> None:
         try:
@@ -51,10 +52,17 @@ class Home:
         return self._read("url")
 
     def leave_url(self, url: str | None) -> None:
-        if url:
-            self._write("url", url)
+        self._leave("url", url)
+
+    def leave_mqtt_url(self, url: str | None) -> None:
+        """The embedded broker's, with its credential."""
+        self._leave(self.mqtt_url.name, url)
+
+    def _leave(self, name: str, text: str | None) -> None:
+        if text:
+            self._write(name, text)
         else:
-            (self.path / "url").unlink(missing_ok=True)
+            (self.path / name).unlink(missing_ok=True)
 
     def _read(self, name: str) -> str | None:
         try:

@@ -154,4 +154,8 @@ class AgentInfo:
     versions_needed: Mapping[str, int]
     """How many open tasks began on each version."""
     problems: Sequence[str]
+    source: str | None = None
+    """Where a discovered card was announced, as `mqtt:org/unit/agent`."""
+    waiting: bool = False
+    """Whether it was discovered and is yet to be admitted."""
     card: Any = None

@@ -7,6 +7,7 @@ from tallyward._config.agents import AgentConfig
 from tallyward._config.boards import BoardRule
 from tallyward._config.file import FILE_NAME, MAX_CONFIG, Config, load_config, read_config
 from tallyward._config.loops import Ladder
+from tallyward._config.mqtt import MqttConfig
 
 __all__ = [
     "FILE_NAME",
@@ -15,6 +16,7 @@ __all__ = [
     "BoardRule",
     "Config",
     "Ladder",
+    "MqttConfig",
     "load_config",
     "read_config",
 ]

@@ -17,6 +17,7 @@ from tallyward._config.agents import AgentConfig, read_agent
 from tallyward._config.boards import BoardRule, read_boards
 from tallyward._config.budgets import read_amounts, read_levels
 from tallyward._config.loops import Ladder, read_ladder
+from tallyward._config.mqtt import MqttConfig, read_mqtt
 from tallyward._config.table import LIMIT_KEYS, TOP_KEYS, Table
 from tallyward._config.toml import parse
 from tallyward._json import MIB
@@ -49,6 +50,7 @@ class Config:
     agents: dict[str, AgentConfig] = field(default_factory=dict)
     loops: Ladder = field(default_factory=Ladder)
     boards: dict[str, tuple[BoardRule, ...]] = field(default_factory=dict)
+    mqtt: MqttConfig = field(default_factory=MqttConfig)
 
     def ladder(self, agent: str) -> Ladder:
         return ((settings := self.agents.get(agent)) and settings.loops) or self.loops
@@ -86,4 +88,5 @@ def read_config(
         agents={name: read_agent(agents, name, folder, loops) for name in agents.values},
         loops=loops,
         boards=read_boards(top.table("boards"), folder),
+        mqtt=read_mqtt(top.table("mqtt"), folder),
     )

@@ -25,6 +25,7 @@ TOP_KEYS = (
     "agents",
     "loops",
     "boards",
+    "mqtt",
 )
 LIMIT_KEYS = (*METERS, "time", "depth")
 

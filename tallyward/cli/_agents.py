@@ -85,6 +85,14 @@ async def check(source: str, as_json: bool) -> Exit:
     return Exit.DONE if card.usable else Exit.BAD_INPUT
 
 
+async def admit(name: str, as_json: bool) -> None:
+    async with Client() as client:
+        agent = await client._send(AgentInfo, "POST", "/agent/admit", {"name": name}, None)
+    for problem in agent.problems:
+        say(f"Note: {problem}")
+    out_json(agent) if as_json else out(f"Admitted {agent.name}: {', '.join(agent.skills) or 'no skills'}.")
+
+
 async def remove(name: str, as_json: bool) -> None:
     async with Client() as client:
         agent = await client._send(AgentInfo, "DELETE", "/agent", {"name": name}, None)
@@ -98,6 +106,8 @@ async def _obtain(source: str) -> tuple[str, str | None]:
 
 
 def _status(agent: AgentInfo) -> str:
+    if agent.source:
+        return f"{'waiting' if agent.waiting else 'foreign'}, from {brief(agent.source)}"
     if not agent.native:
         return "foreign"
     return f"online, {agent.workers} worker{'s' * (agent.workers > 1)}" if agent.online else "offline"

@@ -50,6 +50,9 @@ Port = Annotated[
 ]
 GrpcPort = Annotated[int, Option(min=0, max=65535, help="For workers. 0 takes any free port.")]
 Store = Annotated[str | None, Option(metavar="URL", help="sqlite:///PATH. Default: journal.db in the home.")]
+Mqtt = Annotated[
+    str | None, Option(metavar="embedded|URL", help="Publish to an MQTT broker: mqtt://HOST or mqtts://HOST.")
+]
 Host = Annotated[str, Option(help="The address to listen on.")]
 Insecure = Annotated[bool, Option("--insecure", help="Allow a --host beyond loopback. Nothing is encrypted.")]
 
@@ -90,13 +93,14 @@ def demo(
         list[str] | None, Argument(metavar="[REQUEST]", help="The trip, in your words.")
     ] = None,
     fault: Annotated[Fault | None, Option(help="Make an agent misbehave.")] = None,
+    mqtt: Mqtt = None,
     yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
     """Book a simulated trip, with a controller and four workers."""
     from tallyward.cli import _demo
 
-    execute(_demo.demo(" ".join(request or ()), fault and fault.value, yes, as_json))
+    execute(_demo.demo(" ".join(request or ()), fault and fault.value, mqtt, yes, as_json))
 
 
 @app.command()
@@ -108,11 +112,17 @@ def init(folder: Annotated[Path, Argument(metavar="[FOLDER]")] = Path(), as_json
 
 
 @app.command()
-def up(port: Port = None, grpc_port: GrpcPort = 0, store: Store = None, as_json: AsJson = False) -> None:
+def up(
+    port: Port = None,
+    grpc_port: GrpcPort = 0,
+    store: Store = None,
+    mqtt: Mqtt = None,
+    as_json: AsJson = False,
+) -> None:
     """Run a controller and the workers in tallyward.toml."""
     from tallyward.cli import _serve
 
-    execute(_serve.up(port, grpc_port, store, as_json))
+    execute(_serve.up(port, grpc_port, store, mqtt, as_json))
 
 
 @app.command()
@@ -120,6 +130,7 @@ def controller(
     port: Port = None,
     grpc_port: GrpcPort = 0,
     store: Store = None,
+    mqtt: Mqtt = None,
     host: Host = "127.0.0.1",
     insecure: Insecure = False,
     as_json: AsJson = False,
@@ -127,7 +138,7 @@ def controller(
     """Run a controller."""
     from tallyward.cli import _serve
 
-    execute(_serve.controller(host, port, grpc_port, store, insecure, as_json))
+    execute(_serve.controller(host, port, grpc_port, store, mqtt, insecure, as_json))
 
 
 @app.command()
@@ -325,6 +336,14 @@ def agents_check(source: CardSource, as_json: AsJson = False) -> None:
     from tallyward.cli import _agents
 
     execute(_agents.check(source, as_json))
+
+
+@agents.command("admit")
+def agents_admit(name: Annotated[str, Argument(metavar="NAME")], as_json: AsJson = False) -> None:
+    """Register a card that was discovered over MQTT."""
+    from tallyward.cli import _agents
+
+    execute(_agents.admit(name, as_json))
 
 
 @agents.command("remove")

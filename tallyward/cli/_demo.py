@@ -5,31 +5,35 @@ import tempfile
 from pathlib import Path
 
 from tallyward._client import Client
-from tallyward._config import Config
+from tallyward._config import Config, MqttConfig
 from tallyward._home import Home
 from tallyward._tasks import race
 from tallyward._views import Run
 from tallyward.cli._follow import Follower, exit_code, has_terminal
 from tallyward.cli._process import Exit, StopSignals, out, out_json, say
 from tallyward.cli._runs import report_ending
+from tallyward.cli._serve import say_where_to_subscribe
 from tallyward.cli._supervisor import supervise
 from tallyward.controller._server import Listen, serve
 from tallyward.demos import travel
 
 _AGENTS = ("planner", "flights", "hotels", "payments")
+# With a prefix of its own, so that on a shared broker it clears nothing of a real controller.
+_CONFIG = Config(mqtt=MqttConfig(prefix="tallyward/demo", events=True))
 
 
-async def demo(request: str, fault: str | None, yes: bool, as_json: bool) -> Exit:
+async def demo(request: str, fault: str | None, mqtt: str | None, yes: bool, as_json: bool) -> Exit:
     signals, request = StopSignals(), request or travel.REQUEST
     say(f"Starting a controller and {len(_AGENTS)} workers. All fares, rooms and bookings are simulated.")
     with tempfile.TemporaryDirectory(prefix="tallyward-demo-") as folder:
         home = Home(Path(folder))
         apps = [(name, f"{travel.__name__}:{name}") for name in _AGENTS]
         async with (
-            serve(home, Config(), Listen(port=0)) as (_, url),
+            serve(home, _CONFIG, Listen(port=0), mqtt=mqtt) as (_, url),
             supervise(apps, home, signals, {"TALLYWARD_DEMO_DIR": folder}),
             Client(url, home.token("operator")) as client,
         ):
+            say_where_to_subscribe(mqtt, home, _CONFIG)
             runs: list[Run] = []
 
             async def book() -> None:

@@ -2,9 +2,10 @@
 
 import asyncio
 import gc
+import shlex
 from pathlib import Path
 
-from tallyward._config import FILE_NAME, load_config
+from tallyward._config import FILE_NAME, Config, load_config
 from tallyward._errors import InvalidInput
 from tallyward._home import Home
 from tallyward._tasks import race
@@ -16,18 +17,25 @@ from tallyward.controller._server import Listen, serve
 
 
 async def controller(
-    host: str, port: int | None, grpc_port: int, url: str | None, insecure: bool, as_json: bool
+    host: str,
+    port: int | None,
+    grpc_port: int,
+    url: str | None,
+    mqtt: str | None,
+    insecure: bool,
+    as_json: bool,
 ) -> None:
     check_host(host, insecure)
     signals, home = StopSignals(), Home()
     config = await asyncio.to_thread(load_config)
-    async with serve(home, config, Listen(host, port, grpc_port), _path(url)) as (running, address):
+    async with serve(home, config, Listen(host, port, grpc_port), _path(url), mqtt) as (running, address):
+        say_where_to_subscribe(mqtt, home, config)
         _announce(address, home, [], as_json)
         await signals.asked.wait()
         await race(running.drain(signals.patience), signals.insisted.wait())
 
 
-async def up(port: int | None, grpc_port: int, url: str | None, as_json: bool) -> None:
+async def up(port: int | None, grpc_port: int, url: str | None, mqtt: str | None, as_json: bool) -> None:
     signals, home = StopSignals(), Home()
     if not await asyncio.to_thread(Path(FILE_NAME).exists):
         raise InvalidInput(f"There is no {FILE_NAME} in this folder. `tallyward init` writes one.")
@@ -36,10 +44,11 @@ async def up(port: int | None, grpc_port: int, url: str | None, as_json: bool) -
         (name, agent.app) for name, agent in config.agents.items() if agent.app for _ in range(agent.workers)
     ]
     async with (
-        serve(home, config, Listen(port=port, grpc_port=grpc_port), _path(url)) as (_, address),
+        serve(home, config, Listen(port=port, grpc_port=grpc_port), _path(url), mqtt) as (_, address),
         supervise(apps, home, signals),
     ):
         if not signals.asked.is_set():
+            say_where_to_subscribe(mqtt, home, config)
             _announce(address, home, list(dict(apps)), as_json)
         await signals.asked.wait()
 
@@ -50,6 +59,15 @@ async def backup(file: Path, url: str | None, as_json: bool) -> None:
     out_json({"journal": str(journal), "backup": str(file)}) if as_json else out(
         f"Copied {journal} to {file}."
     )
+
+
+def say_where_to_subscribe(mqtt: str | None, home: Home, config: Config) -> None:
+    topics = f"{config.mqtt.prefix}/#"
+    if mqtt == "embedded":
+        url = f"$(cat {shlex.quote(str(home.mqtt_url))})"
+        say(f'To follow the MQTT feed: mosquitto_sub -v -L "{url}/{topics}"')
+    elif mqtt:
+        say(f"To follow the MQTT feed, subscribe to {topics} on your broker.")
 
 
 def _path(url: str | None) -> Path | None:

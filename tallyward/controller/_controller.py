@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
 from tallyward._config import Config
@@ -28,6 +28,8 @@ class Controller:
     def __init__(self, store: Store, config: Config, clock: Clock = time.time) -> None:
         self._store, self._config, self._clock = store, config, clock
         self._stopping = False
+        self.load_listeners: list[Callable[[], None]] = []
+        """Told when `engine` and `registry` have been replaced."""
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -62,12 +64,14 @@ class Controller:
     async def _load(self) -> None:
         snapshot = await self._store.load()
         self.engine = Engine(self._store, snapshot, self._config, self._clock)
-        registry = Registry(snapshot.agents, self.engine.journal, self._config)
+        self.registry = registry = Registry(snapshot.agents, self.engine.journal, self._config)
         self._fleet = Fleet(self.engine, registry, snapshot.secret)
         self._operations = Operations(self.engine, registry, self._fleet, self._config)
         self._conversation = Conversation(
             self.engine, self._fleet, registry, self._operations.boards.rules, snapshot.secret
         )
+        for listener in self.load_listeners:
+            listener()
         self._fleet.take_over()
 
     async def _live(self) -> None:

@@ -108,6 +108,7 @@ class Fleet:
                 self.hosts[name] = others
             else:
                 self.hosts.pop(name, None)
+                self._registry.changed(name)
         for task in list(link.deliveries):
             if task in link.deliveries:
                 self._engine.submit(cmd.Unload(task.id, task.attempt, crashed))

@@ -127,6 +127,9 @@ def create_app(controller: Controller, tokens: Tokens, grpc_port: int) -> Starle
     async def remove_agent(request: Request) -> object:
         return await controller.operations.remove_agent(_query(request).name)
 
+    async def admit_agent(request: Request) -> object:
+        return await controller.operations.admit_agent(_query(request).name)
+
     async def add_agent(request: Request) -> object:
         new = await _body(request, _NewAgent)
         return await controller.operations.add_agent(new.card, new.source, new.base_url)
@@ -174,6 +177,7 @@ def create_app(controller: Controller, tokens: Tokens, grpc_port: int) -> Starle
             route("GET", "/agents", agents),
             route("POST", "/agents", add_agent),
             route("GET", "/agent", agent),
+            route("POST", "/agent/admit", admit_agent),
             route("DELETE", "/agent", remove_agent),
             route("GET", "/skills", skills),
             route("GET", "/schema", schema),

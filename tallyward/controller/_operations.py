@@ -119,12 +119,12 @@ class Operations:
         return await self._show(space, run)
 
     async def agents(self) -> list[views.AgentInfo]:
-        shown = [self._show_agent(name) for name in sorted(self._registry.agents)]
+        shown = [self._show_agent(name) for name in sorted(self._registry.agents | self._registry.waiting)]
         await self._engine.durable()
         return shown
 
     async def agent(self, name: str) -> views.AgentInfo:
-        shown = self._show_agent(name, embed(self._registry.get(name).card.text))
+        shown = self._show_agent(name, embed(self._registry.known(name).card.text))
         await self._engine.durable()
         return shown
 
@@ -134,6 +134,10 @@ class Operations:
             raise InvalidInput(f"{source} cannot be registered. {' '.join(card.problems)}")
         self._registry.add(card, native=False, base_url=base_url)
         return await self.agent(card.name)
+
+    async def admit_agent(self, name: str) -> views.AgentInfo:
+        self._registry.admit(name)
+        return await self.agent(name)
 
     async def remove_agent(self, name: str) -> views.AgentInfo:
         shown = self._show_agent(name)
@@ -196,7 +200,7 @@ class Operations:
             )
 
     def _show_agent(self, name: str, card_json: object = None) -> views.AgentInfo:
-        agent, space = self._registry.get(name), self._engine.space
+        agent, space = self._registry.known(name), self._engine.space
         workers = len(self._fleet.hosts.get(name, ()))
         return views.AgentInfo(
             name=name,
@@ -208,5 +212,7 @@ class Operations:
             skills=[skill.id for skill in agent.card.skills],
             versions_needed=Counter(task.version for task in space.slots.get(name, ()) if task.calls),
             problems=() if agent.native else agent.card.problems,
+            source=agent.source,
+            waiting=name in self._registry.waiting,
             card=card_json,
         )

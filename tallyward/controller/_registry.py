@@ -15,22 +15,30 @@ from tallyward.controller.kernel.requests import Order
 from tallyward.controller.store import StoredAgent
 
 _UNCONFIGURED = AgentConfig()
+MAX_WAITING = 100
+MAX_DISCOVERED = 1000
 
 
 @dataclass(frozen=True, slots=True)
 class Registered:
     card: Card
     native: bool
+    source: str | None = None
+    """Where it was announced, if it was discovered. The journal keeps it as the card's base URL."""
 
 
 class Registry:
     def __init__(self, stored: Iterable[StoredAgent], journal: Journal, config: Config) -> None:
         self.agents: dict[str, Registered] = {}
+        self.waiting: dict[str, Registered] = {}
+        """Discovered cards that nobody has admitted. They are not journaled, searched or given work."""
+        self.listeners: list[Callable[[str], None]] = []
+        """Told the name of an agent whose card or workers change, before that is durable."""
         self.is_online: Callable[[str], bool] = lambda name: False
         self._journal, self._config = journal, config
         self._index = Index()
         for agent in stored:
-            self._remember(read_card(agent.card, base_url=agent.base_url), agent.native)
+            self._remember(read_card(agent.card, base_url=agent.base_url), agent.native, agent.base_url)
 
     def add(self, card: Card, *, native: bool, base_url: str | None = None) -> None:
         if not native and (known := self.agents.get(card.name)) and known.native:
@@ -38,15 +46,59 @@ class Registry:
                 f"{card.name} is a native agent, whose workers register its card.",
                 suggestion="Rename the agent in this card, or drop the other: `tallyward agents remove`.",
             )
-        self._remember(card, native)
+        self._remember(card, native, base_url)
         self._journal.put_agent(card.name, StoredAgent(card.name, card.text, native, base_url))
+        self.changed(card.name)
 
     def remove(self, name: str) -> None:
+        if self.waiting.pop(name, None):
+            return
         del self.agents[name]
         self._index.remove(name)
         self._journal.put_agent(name, None)
+        self.changed(name)
+
+    def changed(self, name: str) -> None:
+        for listener in self.listeners:
+            listener(name)
+
+    def announced(self, source: str, card: Card | None, admitted: bool) -> None:
+        """A source speaks for one card at a time, and only for a name that is nobody else's."""
+        discovered = {name: agent for name, agent in (self.agents | self.waiting).items() if agent.source}
+        for name, agent in discovered.items():
+            if agent.source == source and not (card and card.name == name):
+                self.remove(name)
+        if not card:
+            return
+        known = self.agents.get(card.name) or self.waiting.get(card.name)
+        settings = self._config.agents.get(card.name, _UNCONFIGURED)
+        if settings.app or settings.card or (known and known.source != source):
+            raise Conflict(f"The name {card.name!r} belongs to another agent.")
+        if not known and len(discovered) >= MAX_DISCOVERED:
+            raise Conflict(f"{MAX_DISCOVERED:,} cards have been discovered, which is the most that can be.")
+        if admitted or card.name in self.agents:
+            if card.name not in self.agents or self.agents[card.name].card.text != card.text:
+                self.add(card, native=False, base_url=source)
+        elif known or len(self.waiting) < MAX_WAITING:
+            self.waiting[card.name] = Registered(card, False, source)
+        else:
+            raise Conflict(f"{MAX_WAITING} cards are waiting already. Admit or remove some.")
+
+    def admit(self, name: str) -> None:
+        agent = self.known(name)
+        if name in self.waiting:
+            self.add(agent.card, native=False, base_url=agent.source)
+
+    def known(self, name: str) -> Registered:
+        """Admitted or not."""
+        return self.waiting.get(name) or self.get(name)
 
     def get(self, name: str) -> Registered:
+        if name in self.waiting:
+            raise NoAgent(
+                f"{name} was discovered, and has not been admitted.",
+                suggestion="An operator can do that with `tallyward agents admit`.",
+            )
         if not (agent := self.agents.get(name)):
             hint = did_you_mean(name, self.agents)
             raise NoAgent(
@@ -112,6 +164,8 @@ class Registry:
             card.name, skill.id, input, digest(input), limits, agent_limits, level_limits, card.max_open_tasks
         )
 
-    def _remember(self, card: Card, native: bool) -> None:
-        self.agents[card.name] = Registered(card, native)
+    def _remember(self, card: Card, native: bool, base_url: str | None) -> None:
+        source = base_url if base_url and base_url.startswith("mqtt:") else None
+        self.agents[card.name] = Registered(card, native, source)
+        self.waiting.pop(card.name, None)
         self._index.add(card)

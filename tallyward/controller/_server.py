@@ -21,6 +21,7 @@ from tallyward.agent_cards import fetch_card, read_card
 from tallyward.controller._controller import Controller
 from tallyward.controller._grpc import Control
 from tallyward.controller._http import Tokens, create_app
+from tallyward.controller.feed import open_feed
 from tallyward.controller.store import SqliteStore
 from tallyward.protos.channels import open_server
 from tallyward.protos.control_pb2_grpc import add_ControlServicer_to_server
@@ -40,7 +41,7 @@ class Listen:
 
 @asynccontextmanager
 async def serve(
-    home: Home, config: Config, listen: Listen, store: Path | None = None
+    home: Home, config: Config, listen: Listen, store: Path | None = None, mqtt: str | None = None
 ) -> AsyncIterator[tuple[Controller, str]]:
     """Run a controller, and give it with its URL."""
     async with AsyncExitStack() as stack:
@@ -55,6 +56,8 @@ async def serve(
         )
         await stack.enter_async_context(controller.running())
         await register_cards(controller, config)
+        if mqtt is not None:
+            await stack.enter_async_context(open_feed(mqtt, controller, config, home))
 
         add_ControlServicer_to_server(Control(controller, tokens.agent, tokens.operator), grpc_server)
         await grpc_server.start()
