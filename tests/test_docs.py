@@ -84,7 +84,8 @@ def run_command(cluster, line):
 def shop(tmp_path_factory):
     with Cluster(tmp_path_factory.mktemp("shop")) as cluster:
         run_command(cluster, "tallyward init")
-        cluster.up()
+        cluster.start_controller()
+        cluster.start_worker("shop:buyer", "shop:store")
         yield cluster
 
 
