@@ -55,7 +55,7 @@ def summary(request: rq.Request) -> str:
 def waiting_on(space: Space, task: Task) -> list[str]:
     """All that the task waits for, each as the object of "waits for"."""
     if task.state == "queued":
-        return [deadlock.describe(wait) if wait.tasks else "a slot" for wait in waits_of(space, task)]
+        return [deadlock.describe(wait) if wait.on else "a slot" for wait in waits_of(space, task)]
     if task.state == "parked":
         return ["a person: its code no longer follows its record"]
     waits = [f"a worker of {task.order.agent}"] if task.state == "ready" else []

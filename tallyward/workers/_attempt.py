@@ -34,6 +34,8 @@ class Attempt:
     def __init__(self, grant: Grant, send: Callable[[pb.WorkerFrame], None]) -> None:
         self.grant = grant
         self.fenced = False
+        self._is_over = False
+        """The code may make no more calls: it is fenced, or the skill has ended."""
         self.invocations: dict[str, Any] = {}
         """By call id, how to run each tool call that the code is waiting on."""
         self.warnings = deque([grant.warning] if grant.warning else [], _KEPT_WARNINGS)
@@ -81,9 +83,13 @@ class Attempt:
         if not self.fenced:
             self.fenced = True
             self._progress()
-            for task in self._branches.tasks:
-                if task is not asyncio.current_task():
-                    task.cancel()
+            self._end_branches()
+
+    def _end_branches(self) -> None:
+        self._is_over = True
+        for task in self._branches.tasks:
+            if task is not asyncio.current_task():
+                task.cancel()
 
     def receive(self, frame: pb.ControllerFrame, kind: str) -> None:
         if kind == "recorded":
@@ -123,7 +129,13 @@ class Attempt:
     async def withdraw(self, call: str, *, even_if_taken: bool = False, unseen: bool = False) -> None:
         await self._check_caller()
         request = pb.Withdraw(call=call, even_if_taken=even_if_taken, unseen=unseen)
-        await self._issue(self._name(pb.Call(withdraw=request)))
+        # Shielded, since the ending waits for the answer even if this branch no longer does.
+        answered = asyncio.shield(self._issue(self._name(pb.Call(withdraw=request))))
+        self._branches.calls.add(answered)
+        try:
+            await answered
+        finally:
+            self._branches.calls.discard(answered)
 
     def withdraw_if_surviving(self, call: str) -> None:
         """Withdraw `call` once the code is seen to go on. If the task fails first, its ending sees to it."""
@@ -134,7 +146,7 @@ class Attempt:
             raise Forbidden(
                 "A Context works only inside its own skill. Tools are leaves: they take no steps."
             )
-        if self.fenced:
+        if self._is_over:
             # Yield first, or code that swallows the error and tries again would hold the loop for good.
             await asyncio.sleep(0)
             raise asyncio.CancelledError
@@ -188,8 +200,9 @@ class Attempt:
             return
         if self._withdrawals and not self.fenced:
             # The ending travels apart from the frames, and must not overtake one that discards a result.
+            self._end_branches()
             await asyncio.wait(self._withdrawals)
-        if not self.fenced:
+        if not (self.fenced or self._ending.done()):
             self.fence()
             self._ending.set_result(ending)
 
@@ -217,7 +230,11 @@ class Attempt:
                 return
         if self._replaying:
             self._judge_replay()
-        elif self._waiting and not self._reported_blocked and self._branches.all_wait_on_calls():
+        elif (
+            self._waiting
+            and not (self._reported_blocked or self._is_over)
+            and self._branches.all_wait_on_calls()
+        ):
             self._reported_blocked = True
             self._send(pb.WorkerFrame(blocked=pb.Blocked(seen=self._seen)))
 

@@ -20,11 +20,11 @@ def plain_cycle_search(space, tasks, ends_by_itself):
     graph, queue = {}, [start]
     for task in queue:
         if task not in graph:
-            graph[task] = [wait for wait in waits.waits_of(space, task) if wait.tasks]
-            queue += (other for wait in graph[task] for other in wait.tasks)
+            graph[task] = [wait for wait in waits.waits_of(space, task) if wait.on]
+            queue += (other for wait in graph[task] for other in wait.on)
     cycle = {start} if start in queue[1:] else set()
     for _ in graph:
-        cycle |= {task for task in graph if cycle and any(cycle & set(wait.tasks) for wait in graph[task])}
+        cycle |= {task for task in graph if cycle and any(cycle & set(wait.on) for wait in graph[task])}
     return found or {task: graph[task] for task in cycle}
 
 

@@ -1,6 +1,7 @@
 """Simulate many seeds, or tell the story of one: python -m tests.simulation --help"""
 
 import argparse
+import gc
 import sys
 import time
 from collections import Counter
@@ -50,6 +51,8 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, help="print the journal of this one")
     parser.add_argument("--break", dest="broken", choices=BREAKS, help="a rule to break on purpose")
     flags = parser.parse_args()
+    gc.freeze()
+    gc.set_threshold(50_000)
     if flags.seed is not None:
         sys.exit(tell(flags.broken, flags.seed))
     sys.exit(sweep(flags.broken, range(flags.first, flags.first + flags.seeds), flags.jobs))

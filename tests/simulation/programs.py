@@ -25,7 +25,7 @@ WRITES = {
 # How often each instruction is chosen.
 _LEAVES = {"write": 9, "read": 2, "sleep": 1, "ask": 0.5, "put": 2, "wait": 0.8, "limit": 0.4}
 _LEAVES |= {"fail": 0.6, "handoff": 0.2, "emit": 0.5}
-_BRANCHES = {"delegate": 6, "race": 3, "forget": 2, "gather": 3, "lock": 2, "attempt": 3}
+_BRANCHES = {"delegate": 6, "race": 3, "forget": 2, "gather": 2, "group": 2, "lock": 2, "attempt": 3}
 
 vendor_of_worker = ContextVar("vendor")
 
@@ -57,7 +57,7 @@ class Generator:
                 return [random.choice("xy"), self.program(depth)]
             case "attempt":
                 return [self.program(depth)]
-            case "gather":
+            case "gather" | "group":
                 return [[self.program(depth + 1) for _ in range(random.randint(2, 3))]]
             case "delegate":
                 return [self._child(depth), random.random() < 0.9]
@@ -105,12 +105,24 @@ async def _run(ctx, tools, program):
                     await _run(ctx, tools, inner)
             case "gather", branches:
                 await asyncio.gather(*(_run(ctx, tools, branch) for branch in branches))
+            case "group", branches:
+                await _as_group(ctx, tools, branches)
             case "delegate", [agent, input, limits], passes:
                 await ctx.delegate(agent, input, budget=Budget(**limits), check=lambda _, ok=passes: ok)
             case "race", children, need:
                 await ctx.wait([await _spawn(ctx, *child) for child in children], need)
             case "forget", child, how:
                 await _let_go(await _spawn(ctx, *child), how)
+
+
+async def _as_group(ctx, tools, branches):
+    """Unlike `gather`, it cancels the other branches when one fails."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            for branch in branches:
+                group.create_task(_run(ctx, tools, branch))
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
 
 
 async def _spawn(ctx, agent, input, limits):

@@ -91,6 +91,7 @@ def _new_task(space: Space, run: Run, parent: Task | None, id: str, order: rq.Or
     task = space.tasks[id] = Task(id, run, parent, order, level, now, own, accounts, ticking_since=now)
     _set_limits(task, order.limits)
     run.tasks.append(task)
+    run.active[task] = None
     if parent:
         parent.children.append(task)
     _join(space.lines, order.agent, task)
@@ -113,6 +114,8 @@ def _move(space: Space, task: Task, state: State) -> None:
         _join(space.ready, task.order.agent, task)
     task.state = state
     task.caught_up = False
+    if not task.active:
+        task.run.active.pop(task, None)
 
 
 @_on(ev.TaskAdmitted)

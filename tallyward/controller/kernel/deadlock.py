@@ -1,6 +1,7 @@
 """Finding a deadlock as its last edge appears, and breaking it."""
 
 from collections.abc import Callable, Iterable
+from itertools import islice
 
 from tallyward._errors import Deadlock, Failure
 from tallyward.controller.kernel import events as ev
@@ -8,7 +9,7 @@ from tallyward.controller.kernel import requests as rq
 from tallyward.controller.kernel import stopping
 from tallyward.controller.kernel.outcomes import refuse
 from tallyward.controller.kernel.state import Space, Task
-from tallyward.controller.kernel.waits import Graph, Wait, stuck
+from tallyward.controller.kernel.waits import Graph, Node, Wait, finds_way_out, needs_no_task, stuck
 
 _MAX_LINES = 50
 _FIXES = {
@@ -16,11 +17,12 @@ _FIXES = {
     "key": "Write the key before waiting for another, or give the wait a timeout.",
     "slot": "Raise max_open_tasks, or do not delegate to an agent whose slots the callers can fill.",
 }
+_OWN_LOCK = "A lock is not re-entrant. Take it once, around all that needs it."
 
 
 def check(space: Space, task: Task, now: float) -> ev.Events:
     """Break every deadlock that holds `task` up."""
-    while task in (graph := stuck(space, [task], lambda wait: wait.kind in ("work", "person"))):
+    while not finds_way_out(space, task) and task in (graph := stuck(space, [task], needs_no_task)):
         knot = _knot(graph, task)
         # Waiting for a child closes no cycle by itself, so some member always has another kind of wait.
         choices = [(member, wait) for member in knot for wait in graph[member] if wait.kind != "child"]
@@ -32,22 +34,23 @@ def check(space: Space, task: Task, now: float) -> ev.Events:
             yield from stopping.stop(victim, error)
 
 
-def _knot(graph: Graph, start: Task) -> list[Task]:
+def _knot(graph: Graph, start: Node) -> list[Task]:
     """Stuck tasks that wait only for each other. Those who merely queue behind them are left out."""
-    ahead = {task: [t for wait in waits for t in wait.tasks if t in graph] for task, waits in graph.items()}
-    behind: dict[Task, list[Task]] = {task: [] for task in graph}
+    ahead = {task: [t for wait in waits for t in wait.on if t in graph] for task, waits in graph.items()}
+    behind: dict[Node, list[Node]] = {task: [] for task in graph}
     for task, others in ahead.items():
         for other in others:
             behind[other].append(task)
     while True:
         reached, returning = _reach(start, ahead.__getitem__), _reach(start, behind.__getitem__)
         if not (beyond := [task for task in reached if task not in returning]):
-            return list(reached)
+            return [node for node in reached if isinstance(node, Task)]
         start = beyond[-1]
 
 
-def _reach(start: Task, neighbours: Callable[[Task], Iterable[Task]]) -> dict[Task, None]:
-    found, queue = {start: None}, [start]
+def _reach(start: Node, neighbours: Callable[[Node], Iterable[Node]]) -> dict[Node, None]:
+    found: dict[Node, None] = {start: None}
+    queue = [start]
     for task in queue:
         for other in neighbours(task):
             if other not in found:
@@ -89,7 +92,7 @@ def _explain(space: Space, graph: Graph, knot: list[Task], victim: Task, broken:
     return Failure(
         Deadlock.code,
         "\n".join([f"Deadlock: {head}.", *lines, f"  Ended the wait of {victim.label} ({why}){rest}."]),
-        _FIXES[broken.kind],
+        _OWN_LOCK if broken.kind == "lock" and victim in broken.on else _FIXES[broken.kind],
         facts={"victim": victim.id, "tasks": " ".join(task.id for task in knot[:_MAX_LINES])},
     )
 
@@ -107,12 +110,15 @@ def name_key(what: str, request: rq.BoardGet | rq.BoardPut | rq.BoardWait | rq.B
 
 def describe(wait: Wait) -> str:
     """A wait for other tasks, as the object of "waits for"."""
-    others = ", ".join(task.label for task in wait.tasks[:3])
-    if len(wait.tasks) > 3:
-        others += f" and {len(wait.tasks) - 3} more"
+    me = wait.call.task if wait.call and wait.kind == "key" else None
+    nodes = me.run.active if me else wait.on
+    few = list(islice((node for node in nodes if isinstance(node, Task) and node is not me), 3))
+    others = ", ".join(task.label for task in few)
+    if (more := len(nodes) - len(few) - bool(me)) > 0:
+        others += f" and {more} more"
     match wait.call.request if wait.call else None:
         case None:
-            return f"a slot of {wait.tasks[0].order.agent} (all {len(wait.tasks)} taken), held by {others}"
+            return f"a slot of {few[0].order.agent} (all {len(nodes)} taken), held by {others}"
         case rq.BoardLock() as lock:
             return f"{name_key('lock', lock)}, held by {others}"
         case rq.BoardWait(key):

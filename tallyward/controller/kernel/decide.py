@@ -6,6 +6,7 @@ know who depends on it, and a cascade of any length uses no stack.
 """
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 from tallyward.controller.kernel import (
@@ -179,8 +180,9 @@ def _left_waiting(space: Space, task: Task) -> Iterator[Task]:
     if task.parent:
         yield task.parent
     yield from _first_in_line(space, task)
-    for watchers in task.run.board.watchers.values():
-        yield from (call.task for call in watchers)
+    # One is enough. If it can proceed, it may yet write what the others wait for.
+    watchers = (call for line in task.run.board.watchers.values() for call in line)
+    yield from islice((call.task for call in watchers if call.task.active), 1)
 
 
 def _first_in_line(space: Space, task: Task) -> Iterator[Task]:

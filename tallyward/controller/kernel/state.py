@@ -62,6 +62,10 @@ class Run:
     started_at: float
     root: Task = field(init=False)
     tasks: list[Task] = field(default_factory=list)
+    active: dict[Task, None] = field(default_factory=dict)
+    """The tasks whose code may still make calls."""
+    way_out: Call | Task | None = None
+    """What last ended a search of the wait graph. The next one looks there first; it decides nothing."""
     agents: dict[str, Account] = field(default_factory=dict)
     levels: dict[int, Account] = field(default_factory=dict)
     by_day: dict[int, Amounts] = field(default_factory=dict)

@@ -5,29 +5,35 @@ nothing about waits like these, so the graph is reduced instead: start from the 
 and see whom they free.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal
+from itertools import islice
+from typing import Literal, TypeAlias
 
 from tallyward.controller.kernel import requests as rq
-from tallyward.controller.kernel.state import Call, Space, Task
+from tallyward.controller.kernel.state import Call, Run, Space, Task
+
+Node: TypeAlias = Task | Run
+"""A run stands for any of its live tasks, so that n tasks which wait for keys make n edges and not n²."""
 
 
 @dataclass(slots=True, eq=False)
 class Wait:
-    kind: Literal["child", "lock", "key", "slot", "person", "work"]
+    kind: Literal["child", "lock", "key", "slot", "writer", "person", "work"]
     """`work` ends by itself: a tool, a timer, a hold."""
     call: Call | None = None
-    tasks: Sequence[Task] = ()
+    on: Collection[Node] = ()
     need: int = 1
 
 
-Graph = dict[Task, list[Wait]]
+Graph = dict[Node, list[Wait]]
 
 
-def waits_of(space: Space, task: Task) -> Iterator[Wait]:
+def waits_of(space: Space, task: Node) -> Iterator[Wait]:
     """What stands between the task and its end."""
-    if task.state == "queued":
+    if isinstance(task, Run):
+        yield Wait("writer", on=task.active)
+    elif task.state == "queued":
         yield _for_slot(space, task)
     elif task.state == "parked":
         yield Wait("person")
@@ -46,13 +52,13 @@ def _for_slot(space: Space, task: Task) -> Wait:
         return Wait("work")
     # A deploy can change the limit. Each task keeps the one that it came with, and none passes the first.
     first = next(iter(space.lines[agent]))
-    holders = list(space.slots.get(agent, ()))
+    holders = space.slots.get(agent, {})
     need = len(holders) - min(slots, first.order.slots or slots) + 1
-    return Wait("slot", tasks=holders, need=need) if need > 0 else Wait("work")
+    return Wait("slot", on=holders, need=need) if need > 0 else Wait("work")
 
 
 def wait_of(space: Space, call: Call) -> Wait:
-    task, run = call.task, call.task.run
+    run = call.task.run
     if call.item or (run.paused and call in space.queued):
         return Wait("person", call)
     match call.request:
@@ -60,7 +66,7 @@ def wait_of(space: Space, call: Call) -> Wait:
             return Wait("lock", call, [holder.task])
         # A key on a named board can be written from outside, so no wait for one is hopeless.
         case rq.BoardWait(timeout=None, board=""):
-            return Wait("key", call, [other for other in run.tasks if other is not task and other.active])
+            return Wait("key", call, [run])
         case rq.TakeFirst(need=need):
             children = call.awaited()
             open_children = [child for child in children if child.state != "ended"]
@@ -70,45 +76,75 @@ def wait_of(space: Space, call: Call) -> Wait:
     return Wait("work", call)
 
 
+def needs_no_task(wait: Wait) -> bool:
+    return wait.kind in ("work", "person")
+
+
+def finds_way_out(space: Space, task: Task) -> bool:
+    """A quick look, depth first, for one chain of waits that ends by itself. Finding none proves nothing.
+
+    Nearly every check ends here after a step or two, however many tasks wait beside this one.
+    """
+    seen: set[Node] = {task}
+    trail: list[tuple[Node, Iterator[Wait | Node]]] = [(task, waits_of(space, task))]
+    while trail:
+        node, ahead = trail[-1]
+        if (each := next(ahead, None)) is None:
+            trail.pop()
+        elif not isinstance(each, Wait):
+            if isinstance(each, Run) and _has_way_out_still(space, each):
+                return True
+            if each not in seen:
+                seen.add(each)
+                trail.append((each, waits_of(space, each)))
+        elif needs_no_task(each):
+            if isinstance(node, Task):
+                node.run.way_out = each.call or node
+            return True
+        elif each.need == 1:
+            # A run's newest task is the last to block, so it makes the way out that lasts longest.
+            trail.append((node, reversed(node.active) if isinstance(node, Run) else iter(each.on)))
+    return False
+
+
+def _has_way_out_still(space: Space, run: Run) -> bool:
+    match run.way_out:
+        case Call() as call:
+            return not call.answered and needs_no_task(wait_of(space, call))
+        case Task() as task:
+            return task.active and any(map(needs_no_task, islice(waits_of(space, task), 1)))
+    return False
+
+
 def stuck(space: Space, tasks: Iterable[Task], ends_by_itself: Callable[[Wait], bool]) -> Graph:
     """Those of `tasks`, and of the tasks that they wait for, that cannot proceed."""
-
-    def moves(task: Task) -> bool:
-        return task.state in ("ready", "running") and task.blocked_at is None
-
     graph: Graph = {}
-    free: dict[Task, None] = {}
-    frontier = list(tasks)
+    free: dict[Node, None] = {}
+    frontier: list[Node] = list(tasks)
     while frontier:
-        task = frontier.pop()
-        if task in graph or task in free:
+        node = frontier.pop()
+        if node in graph or node in free:
             continue
-        waits = []
-        for wait in waits_of(space, task):
-            # Nearly every wait is for something that is plainly at work, and ends the search here.
-            if ends_by_itself(wait) or sum(map(moves, wait.tasks)) >= wait.need:
-                free[task] = None
-                break
-            waits.append(wait)
+        waits = list(waits_of(space, node))
+        if any(ends_by_itself(wait) or wait.need <= 0 for wait in waits):
+            free[node] = None
         else:
-            graph[task] = waits
-            frontier += (other for wait in waits for other in wait.tasks)
+            graph[node] = waits
+            frontier += (other for wait in waits for other in wait.on)
     return reduce(graph, list(free))
 
 
-def reduce(graph: Graph, free: list[Task]) -> Graph:
+def reduce(graph: Graph, free: list[Node]) -> Graph:
     """Remove from `graph` every task that `free` tasks set free, and so on."""
-    if not graph:
-        return graph
     missing = {wait: wait.need for waits in graph.values() for wait in waits}
-    waiters: dict[Task, list[tuple[Task, Wait]]] = {}
-    for task, waits in graph.items():
+    waiters: dict[Node, list[tuple[Node, Wait]]] = {}
+    for node, waits in graph.items():
         for wait in waits:
-            for other in wait.tasks:
-                waiters.setdefault(other, []).append((task, wait))
+            for other in wait.on:
+                waiters.setdefault(other, []).append((node, wait))
     for freed in free:
-        for task, wait in waiters.get(freed, ()):
+        for node, wait in waiters.get(freed, ()):
             missing[wait] -= 1
-            if missing[wait] <= 0 and graph.pop(task, None) is not None:
-                free.append(task)
+            if missing[wait] <= 0 and graph.pop(node, None) is not None:
+                free.append(node)
     return graph
