@@ -6,13 +6,13 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint wheel protos simulate chaos bench constraints
+.PHONY: demo test lint wheel protos graphs simulate chaos bench constraints
 
 demo: $(VENV)/.demo
 	@$(BIN)/tallyward demo --mqtt embedded
 
 test: $(VENV)/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -27,6 +27,9 @@ wheel: $(VENV)/.dev
 
 protos: $(VENV)/.dev
 	$(BIN)/python scripts/generate_protos.py
+
+graphs: $(VENV)/.dev
+	$(BIN)/python -m tests.deadlock.graphs --graphs 100000
 
 simulate: $(VENV)/.dev
 	$(BIN)/python -m tests.simulation --seeds 100000

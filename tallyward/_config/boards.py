@@ -37,7 +37,10 @@ def read_boards(boards: Table, folder: Path) -> dict[str, tuple[BoardRule, ...]]
                 check_board_name(name)
         board = boards.table(name)
         for prefix, value in board.values.items():
-            if not isinstance(value, Mapping):
+            # An inline schema is a table too, but with other keys than a rule's.
+            if not isinstance(value, Mapping) or (
+                prefix == "schema" and value and value.keys().isdisjoint(_RULE_KEYS)
+            ):
                 raise board.mistake(
                     prefix, f'needs a prefix. Put it under [{board.path}."PREFIX"]; "" stands for every key.'
                 )
@@ -66,7 +69,12 @@ def _schema(rule: Table, folder: Path) -> Json | None:
     from jsonschema import Draft202012Validator, SchemaError
 
     if isinstance(given, Mapping):
-        schema = _numbers_as_numbers.encode(given).decode()
+        try:
+            schema = _numbers_as_numbers.encode(given).decode()
+        except (ValueError, TypeError):
+            raise rule.mistake(
+                "schema", "holds a value that JSON does not have, such as inf or nan."
+            ) from None
     else:
         path = folder / user_path(
             rule.text("schema", "a JSON Schema, as a table or the path of a file") or ""

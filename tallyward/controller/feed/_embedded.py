@@ -32,7 +32,7 @@ async def embedded_broker(home: Home) -> AsyncIterator[Broker]:
     if not find_spec("amqtt"):
         raise InvalidInput(
             "The embedded MQTT broker is not installed.",
-            suggestion="Install it with `pip install 'tallyward[broker]'`, or give --mqtt a broker's URL.",
+            suggestion="Install it (`pip install '.[broker]'` in a clone), or give --mqtt a broker's URL.",
         )
     # The socket is ours, so clients may connect before the broker is up, and a restart keeps the port.
     with bind(LOOPBACK, 0, "--mqtt") as listener:
