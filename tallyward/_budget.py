@@ -25,6 +25,7 @@ ONE = Decimal(1)
 
 # Within these bounds every sum fits Decimal's 28 digits, so the ledger never rounds.
 _MAX_AMOUNT = Decimal(10) ** 15
+_FLOAT_DIGITS = 15
 _FINEST = Decimal("1e-12")
 _MAX_SECONDS = 100 * 365 * 86400
 
@@ -211,7 +212,9 @@ def _read_named(meters: Mapping[str, object]) -> Amounts:
 
 
 def _read_amount(name: str, value: object) -> Decimal:
-    # Going through text keeps a float's 0.1 from becoming 0.1000000000000000055.
+    if isinstance(value, float):
+        # Beyond these digits a float is noise, which would make 0.1 + 0.2 pass a limit of 0.3.
+        value = float(f"{value:.{_FLOAT_DIGITS}g}")
     text = _spelled(value).strip() if isinstance(value, int | float | Decimal | str) else ""
     if len(text) > 100 or not _NUMBER.fullmatch(text):
         example = "10" if name in (*COUNTS, "depth") else "1500 or 0.50"

@@ -105,7 +105,7 @@ class Ledger(RuleBasedStateMachine):
 
     @invariant()
     def a_step_queues_only_behind_holds(self):
-        for step in self.space.queued:
+        for step in self.space.queued.get("r1", ()):
             assert isinstance(step, Step)
             assert self.running()
             assert not self.is_beyond_reach(step)

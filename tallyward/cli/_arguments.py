@@ -67,9 +67,11 @@ def as_value(text: str, schema: Mapping[str, Any] | None, what: str) -> Json:
         return checked(bare, what)
     except InvalidInput as error:
         if structured and "string" not in kinds:
-            error.suggestion = (
-                error.suggestion or "Mend the JSON. Keys and text go in straight double quotes."
-            )
+            if "not valid JSON" in error.message:
+                error.suggestion = (
+                    "Mend the JSON: keys and text go in straight double quotes. "
+                    "If all of it is meant as text, put it in double quotes too."
+                )
             raise
         return checked(dumps(text), what)
 

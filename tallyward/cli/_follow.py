@@ -63,7 +63,7 @@ class Follower:
                 return run
 
     async def _items(self, run: str) -> list[InboxItem]:
-        return [item for item in await self._client._patiently(self._client.inbox) if item.run == run]
+        return await self._client._poll(list[InboxItem], "/inbox", {"name": run})
 
     @contextmanager
     def _live(self) -> Iterator[Live | None]:
@@ -145,6 +145,8 @@ class Follower:
 
     async def _pass_on(self, item: InboxItem, reply: str) -> Run | None:
         if item.kind == "question":
+            if not reply:
+                raise InvalidInput('Type an answer, or "" for an empty one.')
             return await self._client.answer(item, loads(as_value(reply, item.answer_schema, "The answer")))
         if item.kind == "top_up" and reply:
             return await self._client.resume(item.run, budget=read_budget([reply]))

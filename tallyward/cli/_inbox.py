@@ -6,6 +6,7 @@ from tallyward._client import Client
 from tallyward._errors import InvalidInput
 from tallyward._json import loads
 from tallyward._values import Verdict
+from tallyward._views import InboxItem
 from tallyward.cli import _render
 from tallyward.cli._arguments import as_value, read_labels
 from tallyward.cli._process import out, out_json, say
@@ -36,7 +37,8 @@ async def deny(id: str, reason: str, by: str | None, as_json: bool) -> None:
 
 async def answer(id: str, text: str, by: str | None, as_json: bool) -> None:
     async with Client() as client:
-        schema = next((item.answer_schema for item in await client.inbox() if item.id == id), None)
+        items = await client._get(list[InboxItem], "/inbox", {"name": id.partition(".")[0]})
+        schema = next((item.answer_schema for item in items if item.id == id), None)
         value = loads(as_value(text, schema, "The answer"))
         acknowledge(await client.answer(id, value, by=by), as_json, f"Answered {id}. ")
 

@@ -114,6 +114,8 @@ async def cancel(id: str, by: str | None, as_json: bool) -> None:
     acknowledge(run, as_json)
     if not as_json and run.effects:
         out(_render.ending(run))
+        if run.state == "waiting":
+            out("It ends once a person has settled its writes. `tallyward inbox` says how.")
 
 
 async def pause(id: str, by: str | None, as_json: bool) -> None:

@@ -79,8 +79,9 @@ class Boards:
             return (await self._find_run(name))[1].board
         boards = self._engine.space.boards
         if name not in boards or not boards[name].entries:
+            hint = did_you_mean(name, (other for other, board in boards.items() if board.entries))
             raise NotFound(
-                f"Nothing has been written to a board named {brief(name)!r}.{did_you_mean(name, boards)}",
+                f"Nothing has been written to a board named {brief(name)!r}.{hint}",
                 suggestion="`tallyward board list` shows the named boards. A run's own goes by the run's id.",
             )
         return boards[name]

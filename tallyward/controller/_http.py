@@ -109,7 +109,8 @@ def create_app(controller: Controller, tokens: Tokens, grpc_port: int) -> Starle
         return await controller.operations.progress(request.path_params["id"], _query(request).after)
 
     async def inbox(request: Request) -> object:
-        return await controller.operations.inbox(_decode(_query(request).labels, dict[str, str]))
+        query = _query(request)
+        return await controller.operations.inbox(_decode(query.labels, dict[str, str]), query.name)
 
     async def tell(request: Request) -> object:
         verb = request.scope["path"].rpartition("/")[2]

@@ -99,8 +99,10 @@ class Operations:
         await self._engine.durable()
         return [brief(loads(item) if item.startswith('"') else item, 500) for item in items]
 
-    async def inbox(self, labels: Mapping[str, str]) -> list[views.InboxItem]:
-        runs = (run for run in self._engine.space.runs.values() if labels.items() <= run.terms.labels.items())
+    async def inbox(self, labels: Mapping[str, str], only: str = "") -> list[views.InboxItem]:
+        open_runs = self._engine.space.runs
+        chosen = filter(None, [open_runs.get(only)]) if only else open_runs.values()
+        runs = (run for run in chosen if labels.items() <= run.terms.labels.items())
         items = sorted(
             (item for run in runs for item in run.inbox.values()), key=lambda item: item.created_at
         )

@@ -100,7 +100,8 @@ class Registry:
                 suggestion="An operator can do that with `tallyward agents admit`.",
             )
         if not (agent := self.agents.get(name)):
-            hint = did_you_mean(name, self.agents)
+            card = self._config.agents.get(name, _UNCONFIGURED).card
+            hint = f" Its card did not load from {card}." if card else did_you_mean(name, self.agents)
             raise NoAgent(
                 f"No agent named {brief(name)!r} is registered.{hint}",
                 suggestion="`tallyward agents list` shows those that are. Workers register theirs at start.",

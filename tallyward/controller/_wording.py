@@ -76,7 +76,7 @@ def _wait(space: Space, call: Call) -> str:
         return "the run to be resumed"
     if wait.kind != "work":
         return deadlock.describe(wait)
-    if call in space.queued:
+    if space.is_queued(call):
         return "budget that other steps hold"
     if isinstance(call, Step):
         doing = {"unknown": "the outcome of", "undoing": "the undo of"}.get(call.effect or "", "the tool")

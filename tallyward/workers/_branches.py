@@ -102,6 +102,10 @@ def _awaiting(coroutine: Any) -> Iterator[Any]:
         coroutine = coroutine.cr_await
 
 
+def waits_for_thread(coroutine: Any) -> bool:
+    return any(each.cr_code is asyncio.to_thread.__code__ for each in _awaiting(coroutine))
+
+
 def _has_timeout(coroutine: Any) -> bool:
     """Whether it is inside `async with asyncio.timeout(...)`, whose `__aexit__` then sits on its stack."""
     return any(

@@ -10,6 +10,9 @@ from typing import Any
 from tallyward._codec import Codec, codec_for
 from tallyward._errors import InvalidInput
 
+_PLAIN_TYPES = (str, int, float, bool, bytes, list, dict)
+_NO_CONTEXT = (*_PLAIN_TYPES, *(kind.__name__ for kind in _PLAIN_TYPES))
+
 
 class Signature:
     """An async function's parameters after `ctx`, and its result.
@@ -22,7 +25,7 @@ class Signature:
         if not inspect.iscoroutinefunction(function):
             raise TypeError(f"{what} must be an `async def`. Run blocking code in it with asyncio.to_thread.")
         parameters = list(inspect.signature(function).parameters.values())
-        if not parameters:
+        if not parameters or parameters[0].annotation in _NO_CONTEXT:
             raise TypeError(f"{what} must take a context as its first parameter.")
         self.after_context = inspect.Signature(parameters[1:])
 

@@ -64,6 +64,7 @@ class Invocation:
     timeout: float
     act: Callable[[ToolContext[Any]], Awaitable[Json]]
     reconcile: Callable[[ToolContext[Any]], Awaitable[Json]] | None = None
+    writes: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,7 +163,10 @@ class Tool(Generic[P, R]):
             return call
 
         reconcile = self._options.reconcile
-        return Invocation(self._options.timeout, calling(self._function), reconcile and calling(reconcile))
+        writes = self._options.risk >= Risk.REVERSIBLE
+        return Invocation(
+            self._options.timeout, calling(self._function), reconcile and calling(reconcile), writes
+        )
 
     def _from_journal(self, arguments: Json) -> Invocation:
         written = msgspec.json.decode(arguments, type=dict[str, msgspec.Raw])
@@ -177,13 +181,22 @@ class Tool(Generic[P, R]):
         if not (undo := self._options.undo):
             raise Forbidden(f"{self._label} no longer has an undo.")
         try:
-            value = self._signature.result.decode(result, f"The result of {self._label}", NotDone)
+            value = self._for_undo.decode(result, f"The result of {self._label}", NotDone)
         except NotDone:
             if result == "null":
                 raise NotDone("it was settled without its result, so it must be undone by hand.") from None
             raise
         await undo(ctx, value)
         return "null"
+
+    @cached_property
+    def _for_undo(self) -> Codec:
+        """If the tool does not say what it returns, the undo may say what it takes."""
+        undo = self._options.undo
+        if self._signature.result.schema() or not inspect.iscoroutinefunction(undo):
+            return self._signature.result
+        takes = Signature(undo, f"The undo of {self._label}", self._options.scope).parameters
+        return next(iter(takes.values()), self._signature.result)
 
     def _read_result(self, result: Json, codec: Codec) -> Any:
         # A person who settles a write as done need not know its result.

@@ -6,7 +6,7 @@ the controller is away, because a write that has begun must not be cut off, and 
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -18,11 +18,13 @@ from tallyward.protos import control_pb2 as pb
 from tallyward.protos.frames import write_failure
 from tallyward.workers._agent import Agent
 from tallyward.workers._attempt import Attempt
+from tallyward.workers._branches import waits_for_thread
 from tallyward.workers._tool import Invocation, ToolContext
 
 log = logging.getLogger(__name__)
 
 _Id = tuple[str, str, int]
+_THREAD_POLL = 0.05
 
 
 class Tries:
@@ -84,7 +86,7 @@ class Tries:
             left = {name: Decimal(amount) for name, amount in perform.left.items()}
             ctx = ToolContext(perform.key, self._deps.get(agent), dict(labels), left)
             try:
-                report.value = await self._perform(perform, live, ctx, seconds)
+                report.value = await self._perform(id, perform, live, ctx, seconds)
             except (KeyboardInterrupt, GeneratorExit):
                 raise
             except BaseException as error:
@@ -100,19 +102,26 @@ class Tries:
         self._send(self._unnoted[id])
 
     async def _perform(
-        self, perform: pb.Perform, live: Invocation | None, ctx: ToolContext[Any], seconds: float
+        self, id: _Id, perform: pb.Perform, live: Invocation | None, ctx: ToolContext[Any], seconds: float
     ) -> Json:
         invocation = live if live and perform.mode != "undo" else self._from_journal(perform)
         function = invocation.reconcile if perform.mode == "reconcile" else invocation.act
         if not function:
             raise AgentError(f"{perform.agent}.{perform.tool} no longer has a reconcile.")
-        try:
-            async with asyncio.timeout(min(invocation.timeout, seconds)) as timeout:
-                return await function(ctx)
-        except TimeoutError:
-            if timeout.expired():
-                raise TimeoutError(f"the tool did not finish within {invocation.timeout:g} s") from None
-            raise
+
+        async def work() -> Json:
+            if perform.mode == "reconcile":
+                await self._earlier_tries(id)
+            return await function(ctx)
+
+        is_write = invocation.writes and perform.mode != "reconcile"
+        return await _in_time(work(), min(invocation.timeout, seconds), invocation.timeout, is_write)
+
+    async def _earlier_tries(self, id: _Id) -> None:
+        """While one is still at work here, "not done" would be a guess."""
+        task, call, number = id
+        if earlier := [running for n in range(number) if (running := self._running.get((task, call, n)))]:
+            await asyncio.wait(earlier)
 
     def _from_journal(self, perform: pb.Perform) -> Invocation:
         if not (tool := self._agents[perform.agent]._tools.get(perform.tool)):
@@ -121,3 +130,27 @@ class Tries:
             return tool._from_journal(perform.arguments)
         undo: Callable[[ToolContext[Any]], Awaitable[Json]] = partial(tool._undo, result=perform.result)
         return Invocation(tool._options.timeout, undo)
+
+
+async def _in_time(work: Coroutine[Any, Any, Json], seconds: float, declared: float, is_write: bool) -> Json:
+    loop = asyncio.get_running_loop()
+    timer: asyncio.TimerHandle
+
+    def expire() -> None:
+        nonlocal timer
+        if is_write and waits_for_thread(work):
+            # A thread cannot be stopped, so cancelling would only lose its receipt.
+            timer = loop.call_later(_THREAD_POLL, expire)
+        else:
+            timeout.reschedule(0)
+
+    timer = loop.call_later(seconds, expire)
+    try:
+        async with asyncio.timeout(None) as timeout:
+            return await work
+    except TimeoutError:
+        if timeout.expired():
+            raise TimeoutError(f"the tool did not finish within {declared:g} s") from None
+        raise
+    finally:
+        timer.cancel()

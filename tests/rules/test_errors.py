@@ -70,7 +70,12 @@ async def test_an_error_crosses_every_hop_whole_and_ends_each_parent_with_its_co
     ids=["plain", "exit", "cancelled", "not unicode", "huge", "broken str", "base"],
 )
 @pytest.mark.parametrize("where", ["skill", "tool"])
-async def test_any_other_exception_is_an_agent_error_and_the_worker_lives_on(shop, error, text, where):
+async def test_any_other_exception_is_an_agent_error_and_the_worker_lives_on(
+    caplog, shop, error, text, where
+):
+    # Parallel pytest cannot pass on a log line that is not valid Unicode.
+    caplog.set_level("ERROR", "tallyward")
+
     @shop.tool(risk=Risk.READ)
     async def look(ctx):
         raise error

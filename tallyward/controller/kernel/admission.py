@@ -66,7 +66,7 @@ def past_limit(task: Task, meter: str, text: str) -> Failure:
 
 
 def _queue(space: Space, call: Call) -> ev.Events:
-    if call not in space.queued:
+    if not space.is_queued(call):
         yield ev.CallQueued(call.task.id, call.id)
 
 

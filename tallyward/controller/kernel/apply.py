@@ -30,7 +30,7 @@ def apply(space: Space, event: ev.Event, now: float) -> Task:
         assert isinstance(call.request, rq.Delegate)
         task = call.child = _new_task(space, call.task.run, call.task, event.task, call.request.order, now)
         task.origin, task.watchers[call] = call.id, None
-        space.queued.pop(call, None)
+        _leave(space.queued, call.task.run.id, call)
     else:
         task = space.tasks[event.task]
         _APPLIERS[type(event)](space, task, event, now)
@@ -244,7 +244,7 @@ def _call_made(space: Space, task: Task, event: ev.CallMade, now: float) -> None
 
 @_on(ev.CallQueued)
 def _call_queued(space: Space, task: Task, event: ev.CallQueued, now: float) -> None:
-    space.queued[task.calls[event.call]] = None
+    _join(space.queued, task.run.id, task.calls[event.call])
 
 
 @_on(ev.CallAnswered)
@@ -252,7 +252,7 @@ def _call_answered(space: Space, task: Task, event: ev.CallAnswered, now: float)
     call = task.calls[event.call]
     call.answered, call.value, call.error, call.left = True, event.value, event.error, event.left
     del task.pending[call]
-    space.queued.pop(call, None)
+    _leave(space.queued, call.task.run.id, call)
     for child in call.awaited():
         child.watchers.pop(call, None)
     for child in _taken_by(call):
@@ -344,7 +344,7 @@ def _try_begun(space: Space, task: Task, event: ev.TryBegun, now: float) -> None
         step.acted_until = step.due
     for account in _accounts(space, task, step.day):
         add(account.held, step.hold)
-    space.queued.pop(step, None)
+    _leave(space.queued, task.run.id, step)
     _track(space, step, None)
 
 

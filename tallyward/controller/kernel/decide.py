@@ -143,10 +143,10 @@ def _affected(space: Space, event: ev.Event) -> Iterator[Call | Task]:
         case ev.TaskCaughtUp() | ev.TaskUnloaded():
             yield from (call for call in task.pending if isinstance(call, Step))
         case ev.TryEnded(call=call) | ev.EffectChanged(call=call):
-            yield from space.queued
+            yield from _behind_holds(space, task.run)
             yield task.calls[call]
         case ev.LimitsSet() | ev.RunResumed():
-            yield from space.queued
+            yield from space.queued.get(task.run.id, ())
         case ev.ItemClosed(item=item):
             if about := task.run.items[item].call:
                 yield about
@@ -173,6 +173,13 @@ _INERT = (
     ev.RunPaused,
     ev.RunClosed,
 )
+
+
+def _behind_holds(space: Space, run: Run) -> Iterator[Call]:
+    """Only the day's limits let one run's holds be in another's way."""
+    for id in space.queued if space.day_limits else (run.id,):
+        if not space.runs[id].paused:
+            yield from space.queued.get(id, ())
 
 
 def _left_waiting(space: Space, task: Task) -> Iterator[Task]:

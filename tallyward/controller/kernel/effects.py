@@ -40,7 +40,7 @@ def _find_out(space: Space, step: Step, now: float) -> ev.Events:
         yield ev.ErrandWanted(task.id, step.id, "repeat")
     elif tool.can_reconcile and tried.count("reconcile") < MAX_ERRANDS:
         # Until then the write may still be on its way, and "not done" would be a guess.
-        safe_from = step.acted_until + (0 if step.last_error else GRACE)
+        safe_from = step.acted_until + GRACE
         if now < safe_from:
             yield ev.TryPutOff(task.id, step.id, safe_from)
         else:
@@ -58,6 +58,8 @@ def _may_repeat(step: Step, tried: list[ev.Mode]) -> bool:
         and len(tried) < tool.retries + MAX_ERRANDS
         and "reconcile" not in tried
         and not _refused_for_good(step)
+        # Once nobody wants the write, a repeat could be the very thing that makes it happen.
+        and (tool.can_undo or not step.answered)
     )
 
 

@@ -1,6 +1,7 @@
 """Whether a tool call may go ahead: permission, business rule, and approval or evidence."""
 
 from collections.abc import Iterator
+from heapq import nlargest
 from typing import NamedTuple
 
 from tallyward._budget import describe
@@ -13,6 +14,10 @@ from tallyward.controller.kernel.admission import Decision
 from tallyward.controller.kernel.inbox import open_item
 from tallyward.controller.kernel.requests import Ask
 from tallyward.controller.kernel.state import Run, Step
+
+# Every other run waits while evidence is sought. If the newest results do not have it, a person is asked.
+_MOST_RESULTS = 200
+_MOST_BYTES = 256 * 1024
 
 
 def prohibition(step: Step) -> Failure | None:
@@ -42,6 +47,8 @@ def gate(step: Step, now: float) -> Decision:
 
 
 class _Result(NamedTuple):
+    place: int
+    """In the run's journal."""
     agent: str
     source: str
     trust: Trust
@@ -52,10 +59,15 @@ def _proof(step: Step) -> tuple[str, ...]:
     """The sources that bear the call out: one of high trust, or medium ones from two agents."""
     if not step.request.evidence:
         return ()
-    evidence = Evidence(step.request.evidence)
+    evidence, arguments = Evidence(step.request.evidence), step.request.arguments
     medium: dict[str, str] = {}
-    for agent, source, trust, value in _results(step.task.run):
-        if trust is not Trust.LOW and evidence.holds(step.request.arguments, value, agent, source):
+    room = _MOST_BYTES
+    results = (result for result in _results(step.task.run) if result.trust is not Trust.LOW)
+    for _, agent, source, trust, value in nlargest(_MOST_RESULTS, results):
+        if (size := len(arguments) + len(value)) > room:
+            continue
+        room -= size
+        if evidence.holds(arguments, value, agent, source):
             if trust is Trust.HIGH:
                 return (f"{agent}.{source}",)
             medium.setdefault(agent, f"{agent}.{source}")
@@ -69,8 +81,8 @@ def _results(run: Run) -> Iterator[_Result]:
         agent = task.order.agent
         for call in task.outcomes:
             if isinstance(call, Step) and call.value is not None and call.effect in (None, "standing"):
-                yield _Result(agent, call.request.name, call.request.trust, call.value)
+                yield _Result(call.made_as, agent, call.request.name, call.request.trust, call.value)
             elif isinstance(call.request, Ask) and call.value is not None:
-                yield _Result(agent, "ask", Trust.HIGH, call.value)
+                yield _Result(call.made_as, agent, "ask", Trust.HIGH, call.value)
         if task.succeeded and task.output is not None:
-            yield _Result(agent, task.order.skill, Trust.MEDIUM, task.output)
+            yield _Result(task.ended_as, agent, task.order.skill, Trust.MEDIUM, task.output)

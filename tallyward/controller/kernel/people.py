@@ -20,13 +20,13 @@ from tallyward.controller.kernel.ledger import shortfalls
 from tallyward.controller.kernel.outcomes import answer, refuse
 from tallyward.controller.kernel.state import Item, Run, Space, Step, day_of
 
-_SETTLE = "Use `tallyward settle {effect}` with --done, --not-done or --retry."
 _HOW_TO_CLOSE: dict[ItemKind, str] = {
     "approval": "Use `tallyward approve {item}` or `tallyward deny {item}`.",
     "question": "Use `tallyward answer {item} TEXT`.",
     "top_up": "Use `tallyward resume {run} --budget METER=NEW_LIMIT`, or `tallyward deny {item}` to stop it.",
-    "unknown_outcome": _SETTLE,
-    "undo_failed": _SETTLE,
+    "unknown_outcome": "Use `tallyward settle {effect}` with --done, --not-done or --retry. "
+    "With --done, give what the tool would have returned as --result JSON, or the skill gets None.",
+    "undo_failed": "Use `tallyward settle {effect}` with --done, --not-done or --retry.",
     "diverged": "Use `tallyward resume {run}` to try again, or `tallyward cancel {run}` to undo it.",
     "handoff": "Use `tallyward answer {item} TEXT` once you have dealt with it.",
 }

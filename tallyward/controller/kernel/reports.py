@@ -35,7 +35,7 @@ def on_report(space: Space, report: Report, now: float) -> ev.Events:
             yield from _late(space, step, mode, report, now)
         elif mode == "reconcile" and _says_not_done(report.error) and step.effect == "unknown":
             yield from did_not_happen(space, step, now, report.error)
-        else:
+        elif step.effect in ("unknown", "undoing"):
             # NotDone from a repeat speaks for the repeat alone; the first try may still have landed.
             yield _back_off(step, len(step.tries) - step.fresh_from, now)
 

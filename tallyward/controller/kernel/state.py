@@ -39,12 +39,15 @@ class Space:
     """By agent, the tasks that wait for a worker."""
     errands: dict[str, dict[Step, None]] = field(default_factory=dict)
     """By agent, the steps that wait for a worker."""
-    queued: dict[Call, None] = field(default_factory=dict)
-    """Calls that wait for other steps' holds, or for a pause to end."""
+    queued: dict[str, dict[Call, None]] = field(default_factory=dict)
+    """By run, the calls that wait for other steps' holds, or for a pause to end."""
     boards: dict[str, BoardState[Call]] = field(default_factory=dict)
     """The named ones."""
     ladder: Callable[[str], Ladder] | None = None
     """By agent, how loops are dealt with. A space that is only read has none, and looks for no loops."""
+
+    def is_queued(self, call: Call) -> bool:
+        return call in self.queued.get(call.task.run.id, ())
 
     def board(self, call: Call) -> BoardState[Call]:
         assert isinstance(call.request, rq.OnBoard)

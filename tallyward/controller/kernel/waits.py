@@ -59,7 +59,7 @@ def _for_slot(space: Space, task: Task) -> Wait:
 
 def wait_of(space: Space, call: Call) -> Wait:
     run = call.task.run
-    if call.item or (run.paused and call in space.queued):
+    if call.item or (run.paused and space.is_queued(call)):
         return Wait("person", call)
     match call.request:
         case rq.BoardLock(key) if holder := space.board(call).holder(key):
