@@ -79,7 +79,7 @@ async def test_a_broker_that_refuses_mqtt_5_gets_3_1_1(tmp_path):
 
 async def test_without_the_extra_the_embedded_broker_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setattr(_embedded, "find_spec", lambda name: None)
-    with pytest.raises(InvalidInput, match=r"tallyward\[broker\]"):
+    with pytest.raises(InvalidInput, match=r"pip install .*\[broker\]"):
         async with controller(tmp_path, "embedded"):
             pass
 

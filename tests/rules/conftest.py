@@ -2,8 +2,6 @@ import pytest
 
 from tallyward import Agent
 
-pytest.register_assert_rewrite("tests.rules.helpers")
-
 
 @pytest.fixture
 def shop():
