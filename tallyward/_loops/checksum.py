@@ -33,10 +33,26 @@ def without_stamps(text: str) -> str:
 
 def checksum(text: str, *, ignore_stamps: bool = False) -> int:
     """Covers every character. zlib's checksums would use up the time of a whole move on 1 MiB."""
+    return _total(text, _unstamped_pieces(text) if ignore_stamps else _pieces(text, 0, len(text)))
+
+
+def condensed(text: str) -> str:
+    """A short stand-in that is judged as `text` would be, so that a long text is read only once."""
+    if len(text) <= _SHORT:
+        return text
+    return f"{text[:_EDGE]}\0{_total(text, _pieces(text, _EDGE, len(text) - _EDGE))}\0{text[-_EDGE:]}"
+
+
+def ends(text: str) -> str:
+    """All that the words of `text` are taken from."""
+    return text if len(text) <= 2 * _EDGE else text[:_EDGE] + text[-_EDGE:]
+
+
+def _total(text: str, pieces: Iterator[str]) -> int:
     # Beyond ASCII, Python makes UTF-16 several times faster than UTF-8.
     encoding = "utf-8" if text.isascii() else "utf-16-le"
     total = xxh3_64()
-    for piece in _unstamped_pieces(text) if ignore_stamps else _pieces(text, 0, len(text)):
+    for piece in pieces:
         total.update(piece.encode(encoding, "surrogatepass"))
     return total.intdigest()
 

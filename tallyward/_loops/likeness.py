@@ -10,6 +10,8 @@ from tallyward._loops.texts import Text
 
 _DRAFT = 10
 """Words. In a shorter text, an edit cannot be told from a rewording."""
+ASK_EDIT, ANSWER_EDIT = 0.2, 0.1
+"""The share of a text that an edit may change. An answer that comes again often has a new first sentence."""
 _FEW = 3
 """Phrases. Changing a word or two of any draft changes about so many."""
 _GAP = ""
@@ -53,7 +55,7 @@ def may_begin_batch(text: Text, earlier: Sequence[Text]) -> bool:
         return False
     if count_fills(text, earlier[:-1]):
         return True
-    return not _is_part(earlier[-1], text) and _share_template(text, *earlier[-2:])
+    return not is_part(earlier[-1], text) and _share_template(text, *earlier[-2:])
 
 
 def count_fills(text: Text, earlier: Sequence[Text]) -> int:
@@ -61,11 +63,11 @@ def count_fills(text: Text, earlier: Sequence[Text]) -> int:
 
 
 def shrinks(text: Text, earlier: Sequence[Text]) -> bool:
-    return sum(_is_part(text, each) for each in earlier) >= 2
+    return sum(is_part(text, each) for each in earlier) >= 2
 
 
 def grows(text: Text, earlier: Sequence[Text]) -> bool:
-    return sum(_is_part(each, text) for each in earlier) >= 2
+    return sum(is_part(each, text) for each in earlier) >= 2
 
 
 def is_edit(text: Text, last: Text, changed: float) -> bool:
@@ -112,7 +114,7 @@ def _template(text: Text, shared: frozenset[str]) -> Iterator[str]:
     return (word for word, _ in groupby(word if word in shared else _GAP for word in text.words))
 
 
-def _is_part(part: Text, whole: Text) -> bool:
+def is_part(part: Text, whole: Text) -> bool:
     """Whether leaving words out of `whole` gives `part`."""
     if not part.vocabulary <= whole.vocabulary:
         return False

@@ -24,8 +24,6 @@ _LONG = 60
 """Words. Answers this long have many in common, whatever they say."""
 _LENIENCE = 2 / 3
 """With less than this part of the threshold known, an answer is plainly new."""
-_ASK_EDIT, _ANSWER_EDIT = 0.2, 0.1
-"""The share of a text that an edit may change. An answer that comes again often has a new first sentence."""
 
 
 class Novelty(Enum):
@@ -88,10 +86,15 @@ def _asks_anew(step: Step, peers: Sequence[Step], similarity: float) -> bool:
     return (
         likeness.count_new_names(ask, earlier) >= _SEVERAL
         or likeness.shrinks(ask, earlier)
-        or (len(step.answer.words) <= _RECEIPT and likeness.grows(ask, earlier))
+        or (_may_be_a_draft(step, peers[-1]) and likeness.grows(ask, earlier))
         or (likeness.differs_in_names(ask, earlier[-1]) and _only_quotes(step, peers[-1]))
         or (likeness.is_next_of_batch(ask, earlier) and not _finds_the_same(step, peers))
     )
+
+
+def _may_be_a_draft(step: Step, last: Step) -> bool:
+    """A query that gains words in each round is no progress, but a text that gains a sentence is."""
+    return len(step.answer.words) <= _RECEIPT or step.ask.sentences > last.ask.sentences > 0
 
 
 def _answers_anew(step: Step, peers: Sequence[Step]) -> bool:
@@ -110,7 +113,7 @@ def _varies_the_ask(step: Step, peers: Sequence[Step]) -> bool:
     if likeness.may_begin_batch(ask, earlier) and not _finds_the_same(step, peers):
         return True
     last = _last_of_the_pair(step, peers)
-    if not likeness.is_edit(ask, last.ask, _ASK_EDIT) or _fails_alike(step, last):
+    if not likeness.is_edit(ask, last.ask, likeness.ASK_EDIT) or _fails_alike(step, last):
         return False
     # A short query that is edited again and again for the very same answer is no draft.
     unmoved = len(peers) > 1 and all(step.answer.checksum == peer.answer.checksum for peer in peers[-2:])
@@ -121,7 +124,7 @@ def _edits_the_answer(step: Step, peers: Sequence[Step]) -> bool:
     if step.action is not None and len(step.answer.words) <= 2 * _BRIEF:
         return False  # From a tool, so few words are a status and not a draft.
     last = _last_of_the_pair(step, peers)
-    return likeness.is_edit(step.answer, last.answer, _ANSWER_EDIT) and not _only_quotes(step, last)
+    return likeness.is_edit(step.answer, last.answer, likeness.ANSWER_EDIT) and not _only_quotes(step, last)
 
 
 def _last_of_the_pair(step: Step, peers: Sequence[Step]) -> Step:

@@ -4,6 +4,7 @@ from collections import deque
 
 from tallyward._loops import findings
 from tallyward._loops.novelty import Novelty, novelty
+from tallyward._loops.ruts import Rut
 from tallyward._loops.steps import Step
 from tallyward._loops.values import Finding, Thresholds
 
@@ -19,8 +20,17 @@ class Rewordings:
         """With room for a request, which its reply will replace."""
         self._stretch: deque[tuple[Step, Novelty]] = deque(maxlen=2 * thresholds.repeats + 1)
         """The steps since the last new one. Old ones drop out, lest chance add up over a long run."""
+        self._rut: Rut | None = None
 
     def feed(self, step: Step) -> Finding | None:
+        if self._rut and self._rut.is_left:
+            self._rut = None
+        finding = self._judge(step, bool(self._rut and self._rut.holds(step, self._thresholds.similarity)))
+        if finding and not self._rut:
+            self._rut = Rut(self._recent, step.action)
+        return finding
+
+    def _judge(self, step: Step, in_rut: bool) -> Finding | None:
         if step.is_reply:
             self._recent.pop()
             if not self._stretch:  # The request was new, and so is the whole step.
@@ -29,7 +39,7 @@ class Rewordings:
             self._stretch.pop()
         verdict = novelty(step, list(self._recent)[-MEMORY:], self._thresholds.similarity)
         self._recent.append(step)
-        if verdict is Novelty.VARIED and self._is_entrenched():
+        if (in_rut and verdict not in _STALE) or (verdict is Novelty.VARIED and self._is_entrenched()):
             verdict = Novelty.REWORDED
         if verdict is Novelty.NEW or (verdict is Novelty.VARIED and self._varying_is_progress(step)):
             self._stretch.clear()

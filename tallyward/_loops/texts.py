@@ -26,6 +26,7 @@ _QUOTED_WORD = re.compile(r'"(\w++)"')
 _CAPITAL = "[A-ZÀ-ÞΑ-ΩЁ-Я]"
 # A capitalised word inside a sentence, or several anywhere.
 _NAME = re.compile(rf"{_CAPITAL}(?:(?<=[\w,] .)\w++(?: {_CAPITAL}\w++)*|\w++(?: {_CAPITAL}\w++)+)")
+_FULL_STOP = re.compile(r"[.!?](?!\w)|[\u3002\u0964]")
 _LITERALS = frozenset(["true", "false", "null"])
 
 
@@ -35,7 +36,8 @@ class Text:
     def __init__(self, text: str, *, ignore_stamps: bool = False) -> None:
         self._ignore_stamps = ignore_stamps
         self.sample = text
-        if len(text) > 2 * _END:
+        self.is_cut = len(text) > 2 * _END
+        if self.is_cut:
             self.sample = f"{text[:_END]} {text[-_END:]}"
             self.checksum = checksum(text, ignore_stamps=ignore_stamps)
 
@@ -46,6 +48,10 @@ class Text:
     @cached_property
     def words(self) -> list[str]:
         return _WORD.findall(self._content.lower())
+
+    @cached_property
+    def sentences(self) -> int:
+        return len(_FULL_STOP.findall(self._content))
 
     @cached_property
     def identifiers(self) -> frozenset[str]:

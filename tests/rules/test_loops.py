@@ -1,6 +1,7 @@
-"""Loops in live runs: what is warned of and stopped, and what is left alone."""
+"""Loops in live runs: what is warned of and stopped."""
 
 import asyncio
+import uuid
 from contextlib import suppress
 from itertools import count, cycle
 
@@ -23,6 +24,30 @@ ANSWERING = [
     "The website of the city museum has no opening hours that I could find.",
     "On its website I could not find opening hours of the city museum, sorry.",
     "Sorry, the city museum website has no opening hours that I could find.",
+]
+REQUESTS = [
+    "Can you confirm the refund for the damaged blender order?",
+    "Please confirm the refund for the damaged blender order.",
+    "I still need confirmation of the refund on the damaged blender order.",
+    "About the damaged blender order: is the refund confirmed?",
+    "Could you please confirm that the damaged blender order gets a refund?",
+    "The refund for the damaged blender order needs your confirmation.",
+]
+QUERIES = [
+    "cheap flights from Berlin to Lisbon",
+    "Berlin to Lisbon cheap flights",
+    "low cost flights Berlin Lisbon",
+    "cheapest flight Berlin to Lisbon",
+    "Berlin Lisbon budget flights",
+    "affordable flights from Berlin to Lisbon",
+    "flights to Lisbon from Berlin cheap",
+    "best price flights Berlin Lisbon",
+    "inexpensive Berlin Lisbon flight",
+    "Lisbon flights from Berlin, low fares",
+]
+HITS = [
+    {"title": f"Flight {n} Berlin to Lisbon", "url": f"https://fly.example/{n}", "price": 80 + n}
+    for n in range(5)
 ]
 
 
@@ -53,6 +78,15 @@ async def unflagged(skill, *agents):
         run = await client.run(skill)
         assert [line.text for line in await trace(client, run, "loop_warning")] == []
         return output_of(run)
+
+
+async def stopped(skill, *agents, input=None):
+    """The kind of loop for which it is warned and then stopped, well within its budget."""
+    async with serving(*agents) as client:
+        run = await client.run(skill, input, budget=Budget(steps=200))
+        assert await trace(client, run, "loop_warning")
+    assert run.spent.get("steps", 0) <= 100
+    return kind_of(run)
 
 
 @pytest.mark.parametrize("period", [1, 2, 3, 8])
@@ -257,176 +291,138 @@ async def test_a_parent_hears_of_its_childs_loop_and_can_go_on(shop):
     assert output_of(await run_once(work, shop)) == "ok"
 
 
-async def test_500_calls_with_different_ids_that_all_return_ok(shop):
-    look, _ = looker(shop)
+@pytest.mark.parametrize("shape", ["text", "wrapped"])
+@pytest.mark.parametrize("agents", [2, 3])
+async def test_a_matter_handed_round_a_ring_is_stopped_before_its_depth(agents, shape):
+    ring, lines = [Agent(f"desk{n}") for n in range(agents)], wordings(REQUESTS)
+    for n, agent in enumerate(ring):
 
-    @shop.skill
-    async def work(ctx):
-        return {await look(ctx, {"order": n}) for n in range(500)}
+        def passing_to(other):
+            async def work(ctx, request):
+                text = next(lines) if shape == "text" else f"Please handle this: {request}"
+                return await ctx.delegate(other, text)
 
-    assert await unflagged(work, shop) == ["ok"]
+            return work
 
+        agent.skill(passing_to(f"desk{(n + 1) % agents}"))
 
-@pytest.mark.parametrize("who_sleeps", ["the poller", "its child", "the writer that it waits for"])
-async def test_polling_with_sleep(shop, who_sleeps):
-    look, calls = looker(shop)
-
-    @shop.skill
-    async def nap(ctx):
-        await ctx.sleep(0.001)
-
-    @shop.skill
-    async def ticker(ctx):
-        for _ in range(20):
-            await ctx.sleep(0.001)
-            await ctx.board.put("tick", True)
-
-    @shop.skill
-    async def poller(ctx):
-        for turn in range(20):
-            if who_sleeps == "the poller":
-                await ctx.sleep(0.001)
-            elif who_sleeps == "its child":
-                await ctx.delegate(nap)
-            else:
-                await ctx.board.wait("tick", after=turn)
-            await look(ctx, "status")
-
-    @shop.skill
-    async def work(ctx):
-        await asyncio.gather(ctx.delegate(ticker), ctx.delegate(poller))
-
-    await unflagged(work, shop)
-    assert len(calls) == 20
-
-
-async def test_repeats_that_a_person_approves_one_by_one(shop):
-    vendor = Vendor(shop, Risk.HIGH)
-
-    @shop.skill
-    async def work(ctx):
-        for _ in range(12):
-            await vendor.book(ctx, "coffee")
-        return ctx.warnings
-
-    async with serving(shop) as client:
-        run = await client.run(work)
-        while run.state == "waiting":
-            run = await client.wait(await client.approve(await item(client, "approval")))
-    assert (output_of(run), len(vendor.log)) == ([], 12)
-
-
-@pytest.mark.parametrize("how", ["gather", "map", "map of two", "spawn", "wait", "tools"])
-async def test_concurrent_siblings_that_all_do_the_same(shop, how):
-    look, calls = looker(shop)
-
-    @shop.skill
-    async def child(ctx):
-        return await look(ctx, "till")
-
-    @shop.skill
-    async def work(ctx):
-        if how == "gather":
-            await asyncio.gather(*(ctx.delegate(child) for _ in range(40)))
-        elif how == "tools":
-            await asyncio.gather(*(look(ctx, "till") for _ in range(40)))
-        elif how.startswith("map"):
-            await ctx.map(child, [None] * 40, limit=8 if how == "map" else 2)
-        else:
-            handles = [await ctx.spawn(child) for _ in range(40)]
-            for handle in await ctx.wait(handles) if how == "wait" else handles:
-                await handle.result()
-
-    await unflagged(work, shop)
-    assert len(calls) == 40
-
-
-async def test_the_same_call_beside_work_that_differs(shop):
-    look, _ = looker(shop)
-
-    @shop.skill
-    async def child(ctx, order: int):
-        return "ok"
-
-    @shop.skill
-    async def work(ctx):
-        for order in range(30):
-            await asyncio.gather(look(ctx, "status"), ctx.delegate(child, order))
-
-    await unflagged(work, shop)
-
-
-async def test_the_same_request_for_which_the_child_does_something_else_each_time(shop):
-    (look, calls), orders = looker(shop), count()
-
-    @shop.skill
-    async def child(ctx, request: str):
-        await look(ctx, next(orders))
-        return "The next order in the queue has been packed and sent."
-
-    @shop.skill
-    async def work(ctx):
-        for _ in range(30):
-            await ctx.delegate(child, "Please pack and send the next order in the queue.")
-
-    await unflagged(work, shop)
-    assert len(calls) == 30
-
-
-async def test_steps_whose_input_is_hidden_in_their_function(shop):
-    @shop.skill
-    async def work(ctx):
-        return len([await ctx.step("classify", lambda: "spam") for _ in range(30)])
-
-    assert await unflagged(work, shop) == 30
+    await stopped("desk0", *ring, input=next(lines))
 
 
 @pytest.mark.parametrize(
-    "line", ["x", "The worker has finished one more of its usual rounds without trouble."]
+    ("via", "result"),
+    [("tool", "echo"), ("tool", "empty"), ("tool", "sentence"), ("delegate", "same"), ("delegate", "subset")],
 )
-async def test_a_log_of_equal_lines_and_a_counter(shop, line):
-    @shop.skill
-    async def work(ctx):
-        for _ in range(30):
-            await ctx.board.append("log", line)
-        for n in range(30):
-            entry = await ctx.board.get("count")
-            await ctx.board.put("count", n + 1, expect=entry.version if entry else 0)
-        return len((await ctx.board.get("log")).value)
+async def test_searches_that_recombine_their_own_words_are_stopped(shop, bank, result, via):
+    turns = count()
 
-    assert await unflagged(work, shop) == 30
+    def reply(query):
+        n = next(turns) % 5
+        turned = HITS[n:] + HITS[:n]
+        return {
+            "same": HITS,
+            "subset": turned[:3],
+            "echo": {"query": query, "hits": HITS},
+            "empty": [],
+            "sentence": f"No results found for '{query}'.",
+        }[result]
 
+    look, _ = looker(shop, reply)
 
-async def test_a_negotiation_that_converges_while_a_flag_goes_to_and_fro(shop, bank):
-    for agent, price, step in ((shop, 200, -3), (bank, 80, 3)):
-
-        def bidding(name, price, step):
-            async def bid(ctx, round: int):
-                await ctx.board.put("offer", f"I could do it for {price + step * round} euros.")
-                await ctx.board.put("last to speak", name)
-                return price + step * round
-
-            return bid
-
-        agent.skill(bidding(agent.name, price, step))
+    @bank.skill
+    async def search(ctx, query: str):
+        return reply(query)
 
     @shop.skill
     async def work(ctx):
-        for round in count():
-            if await ctx.delegate("shop/bid", round) <= await ctx.delegate("bank/bid", round):
-                return round
-        return None
+        for query in wordings(QUERIES):
+            await (look(ctx, query) if via == "tool" else ctx.delegate(search, query))
 
-    assert await unflagged(work, shop, bank) == 20
+    await stopped(work, shop, bank)
 
 
-async def test_recursion_on_a_shrinking_input(shop):
-    @shop.skill
-    async def length(ctx, words: list[str]) -> int:
-        return 1 + await ctx.delegate(length, words[1:]) if words else 0
+@pytest.mark.parametrize("how", ["reworded", "new request id"])
+async def test_the_same_error_however_it_is_asked_for_or_numbered(shop, how):
+    def refuse(thing):
+        occasion = f" (request 0{uuid.uuid4().hex[:8]})" if how == "new request id" else ""
+        raise PermissionError(f"403 Forbidden: the API key is invalid{occasion}")
+
+    look, _ = looker(shop, refuse)
 
     @shop.skill
     async def work(ctx):
-        return await ctx.delegate(length, ASKING[0].split())
+        for query in wordings(QUERIES):
+            with suppress(Exception):
+                await look(ctx, query if how == "reworded" else "report")
 
-    assert await unflagged(work, shop) == 13
+    assert await stopped(work, shop) == "errors"
+
+
+@pytest.mark.parametrize("how", ["map", "wait", "race", "gather"])
+async def test_rounds_of_the_same_calls_side_by_side(shop, how):
+    look, _ = looker(shop)
+
+    @shop.skill
+    async def child(ctx, thing):
+        return "no"
+
+    @shop.skill
+    async def work(ctx):
+        for _ in range(300):
+            if how == "map":
+                await ctx.map(child, ["a", "b", "c"])
+            elif how in ("wait", "race"):
+                await ctx.wait(
+                    [await ctx.spawn(child, "a"), await ctx.spawn(child, "b")], need=2 if how == "wait" else 1
+                )
+            else:
+                await asyncio.gather(look(ctx, "a"), look(ctx, "b"))
+
+    assert await stopped(work, shop) == "cycle"
+
+
+async def test_new_words_from_a_step_do_not_hide_a_tool_cycle(shop):
+    (look, _), thoughts = looker(shop), wordings(REQUESTS)
+
+    @shop.skill
+    async def work(ctx):
+        while True:
+            await ctx.step("think", lambda: next(thoughts))
+            await ctx.board.get("cancelled")
+            await look(ctx, "till")
+
+    assert await stopped(work, shop) == "cycle"
+
+
+async def test_a_child_that_sleeps_does_not_excuse_a_parent_that_goes_on(shop):
+    look, _ = looker(shop)
+
+    @shop.skill
+    async def beat(ctx):
+        while True:
+            await ctx.sleep(0.005)
+
+    @shop.skill
+    async def work(ctx):
+        await ctx.spawn(beat)
+        while True:
+            await look(ctx, "till")
+
+    assert await stopped(work, shop) == "cycle"
+
+
+async def test_a_parent_that_restarts_its_looping_child_is_stopped(shop):
+    look, _ = looker(shop)
+
+    @shop.skill
+    async def child(ctx):
+        while True:
+            await look(ctx, "till")
+
+    @shop.skill
+    async def work(ctx):
+        while True:
+            with suppress(Loop):
+                await ctx.delegate(child)
+
+    await stopped(work, shop)

@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from tallyward._errors import Failure, Handoff, Loop
-from tallyward._loops import Detector, Finding, Move
+from tallyward._loops import Finding, Move, judge_chain
 from tallyward._text import brief
 from tallyward.controller.kernel import events as ev
 from tallyward.controller.kernel import requests as rq
@@ -52,11 +52,8 @@ def in_chain(space: Space, task: Task, order: rq.Order) -> Finding | None:
     orders = [above.order for above in task.lineage()][:_LONGEST_CHAIN][::-1]
     if not space.ladder or all((each.agent, each.skill) != (order.agent, order.skill) for each in orders):
         return None
-    detector, finding = Detector(space.ladder(task.order.agent).thresholds), None
-    for caller, callee in pairwise([*orders, order]):
-        # With no recipient, since the next delegation is not a reply to this one.
-        finding = detector.feed(Move(caller.agent, None, None, callee.input, ""))
-    return finding
+    links = [Move(one.agent, to.agent, None, to.input, "") for one, to in pairwise([*orders, order])]
+    return judge_chain(links, space.ladder(task.order.agent).thresholds)
 
 
 def chain_verdict(space: Space, task: Task, finding: Finding) -> Failure | None:

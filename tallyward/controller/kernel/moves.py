@@ -1,21 +1,17 @@
 """Which of a task's outcomes are shown to its loop detector, and as what.
 
 Only a task's own calls are, so the same work in sibling tasks is never a loop. A loop across agents still
-shows: a supervisor sees each delegation with its reply, and a task on a board sees what it writes and reads.
+shows: a supervisor sees each delegation with its reply, and `board_moves` follows what goes over a board.
 Retries and replays give no new outcome, so they are not seen at all.
 """
 
-from itertools import islice
-
-from xxhash import xxh3_64_intdigest
-
-from tallyward._loops import Finding, Move, Thresholds
+from tallyward._json import loads
+from tallyward._loops import Move, Thresholds, condensed, without_stamps
 from tallyward._values import Risk, Trust
+from tallyward.controller.kernel import board_moves, news
 from tallyward.controller.kernel import requests as rq
-from tallyward.controller.kernel.habits import Habits, Tugs
+from tallyward.controller.kernel.news import digest, habits_of, outcome, tugs_of
 from tallyward.controller.kernel.state import Call, Space, Step, Task
-
-_TWINS_SOUGHT = 16
 
 
 def observe(space: Space, call: Call) -> None:
@@ -26,42 +22,51 @@ def observe(space: Space, call: Call) -> None:
     thresholds = space.ladder(task.order.agent).thresholds
     match call.request:
         case rq.Sleep() | rq.Ask():
-            _rest(task)
+            news.rest(task)
         case rq.UseTool() as tool:
             _tool(call, tool, thresholds)
-        case rq.Delegate(spawn=True) if not call.error:
-            pass
-        case rq.Delegate() | rq.TakeResult(peek=False):
-            _delegation(call, thresholds)
-        case rq.BoardPut() as put if not call.error:
-            _write(space, call, put, thresholds)
-        case rq.BoardGet() | rq.BoardWait() as read if not call.error:
-            _read(space, call, read, thresholds)
+        case rq.Delegate(order, spawn=True) if not call.error:
+            news.gave(task, digest(order.agent, order.skill, order.digest))
+        case rq.Delegate():
+            news.show(call, call.made_as, thresholds, _exchange(call, outcome(call), bool(call.error)))
+        case rq.TakeResult(child, peek=False):
+            made = task.calls[child]
+            news.show(call, made.made_as, thresholds, _exchange(made, outcome(call), bool(call.error)))
+        case rq.TakeFirst(children, peek=False) if children and call.value:
+            _winners(call, [task.calls[child] for child in loads(call.value)], thresholds)
+        case rq.TakeItem(index=index) if call.value:
+            _item(call, index)
+        case rq.Emit(item):
+            news.gave(task, output := digest("emit", condensed(item)))
+            tugs_of(task).note(output)
+        case rq.BoardPut(key) | rq.BoardGet(key) | rq.BoardWait(key) | rq.BoardLock(key) if call.error:
+            action = type(call.request).__name__.replace("Board", "board.").lower()
+            board_moves.look(call, action, key, outcome(call), thresholds)
+        case rq.BoardPut() as put:
+            board_moves.write(space, call, put, thresholds)
+        case rq.BoardGet() | rq.BoardWait() as read:
+            board_moves.read(space, call, read, thresholds)
+        case rq.BoardList(prefix):
+            board_moves.look(call, "board.entries", prefix, outcome(call), thresholds)
         case rq.Refused(kind, error):
-            _show(call, call.made_as, thresholds, Move(task.order.agent, None, kind, "", error.message, True))
-
-
-def _rest(task: Task) -> None:
-    """Repeats that a timer or a person separates are for budgets to bound, here and in the tasks above."""
-    for above in task.lineage():
-        habits = _habits(above)
-        habits.start_afresh()
-        habits.rested = True
-    _tugs(task).rest()
+            move = Move(task.order.agent, None, kind, "", error.message, True)
+            news.show(call, call.made_as, thresholds, (move,))
 
 
 def _tool(call: Call, tool: rq.UseTool, thresholds: Thresholds) -> None:
-    task = call.task
+    task, arguments, result = call.task, condensed(tool.arguments), outcome(call)
     if isinstance(call, Step) and call.asked_person:
-        _rest(task)
+        news.rest(task)
+    deed = digest(tool.name, arguments, without_stamps(result))
+    news.did(task, deed)
+    is_news_to_the_run = tugs_of(task).note(deed)
     if not _has_arguments(tool):
         return
-    asked = xxh3_64_intdigest(f"{tool.name} {tool.arguments}".encode())
-    for above in task.lineage():
-        above.trail += asked
-    _tugs(task).note(asked)
-    move = Move(task.order.agent, None, tool.name, tool.arguments, _outcome(call), bool(call.error))
-    _show(call, call.made_as, thresholds, move)
+    if is_news_to_the_run:
+        for above in task.lineage():
+            habits_of(above).worked = True
+    move = Move(task.order.agent, None, tool.name, arguments, result, bool(call.error))
+    news.show(call, call.made_as, thresholds, (move,))
 
 
 def _has_arguments(tool: rq.UseTool) -> bool:
@@ -69,118 +74,35 @@ def _has_arguments(tool: rq.UseTool) -> bool:
     return not (tool.risk is Risk.PURE and tool.trust is Trust.LOW and tool.arguments == "{}")
 
 
-def _delegation(call: Call, thresholds: Thresholds) -> None:
-    task = call.task
-    made = task.calls[call.request.child] if isinstance(call.request, rq.TakeResult) else call
+def _exchange(made: Call, reply: str, failed: bool) -> tuple[Move, Move]:
+    """Take note of a delegation that has ended, and give its request and its reply."""
     assert isinstance(made.request, rq.Delegate)
-    order, caller = made.request.order, task.order.agent
-    callee = f"{order.agent}/{order.skill}"
+    task, order = made.task, made.request.order
+    caller, callee, matter = task.order.agent, f"{order.agent}/{order.skill}", without_stamps(reply)
+    # Without the input: agents that revert each other are often told only the number of the round.
+    tugs_of(task).note(digest(callee, matter))
     # The same request with the same reply is still new work if the child did something else for it.
-    did = str(made.child.trail) if made.child else ""
-    request = Move(caller, callee, None, order.input, "")
-    _show(
-        call,
-        made.made_as,
-        thresholds,
-        request,
-        Move(callee, caller, None, _outcome(call), "", bool(call.error), did),
-    )
+    behind = str(made.child.trail) if made.child else ""
+    news.did(task, digest(callee, order.digest, matter, behind))
+    request = Move(caller, callee, None, condensed(order.input), "")
+    return request, Move(callee, caller, None, reply, "", failed, behind)
 
 
-def _write(space: Space, call: Call, put: rq.BoardPut, thresholds: Thresholds) -> None:
-    task, key, version = call.task, (put.board, put.key), space.board(call).version(put.key)
-    habits, tugs, agent = _habits(task), _tugs(task), task.order.agent
-    if habits.rested:
-        habits.rested, tugs.after_rest[key] = False, version
-    checksum = xxh3_64_intdigest(put.value.encode())
-    reverts = 0 if put.append else tugs.reverts(key, task.id, agent, checksum, put.value)
-    # Each side has set its value `repeats` times once there have been this many reverts.
-    if (beyond := reverts - 2 * (thresholds.repeats - 1)) >= 0:
-        text = "\n  ".join(
-            [f"The key {put.key!r} was set back {reverts} times in a row:", *tugs.evidence(key)]
-        )
-        suggestion = "Let one agent own the key, or have a third decide between them."
-        habits.count(Finding("oscillation", text, suggestion), at_least=beyond + 1)
-    else:
-        # An append leaves a longer list, however alike the items are.
-        identity = str(version) if put.append else ""
-        _show(
-            call,
-            call.made_as,
-            thresholds,
-            Move(agent, f"key {put.key!r}", None, put.value, "", False, identity),
-        )
+def _winners(call: Call, winners: list[Call], thresholds: Thresholds) -> None:
+    began = min(call.task.calls[child.origin].made_as for child in call.awaited())
+    exchanges = [_exchange(made, _output(made.child), False) for made in winners]
+    if exchanges:
+        news.show(call, began, thresholds, *exchanges)
 
 
-def _read(space: Space, call: Call, read: rq.BoardGet | rq.BoardWait, thresholds: Thresholds) -> None:
-    task, board, waited = call.task, space.board(call), isinstance(read, rq.BoardWait)
-    if call.value == "null" or read.key not in board.entries:
-        if waited:
-            _rest(task)
-        else:
-            _show(
-                call,
-                call.made_as,
-                thresholds,
-                Move(task.order.agent, None, "board.get", repr(read.key), "null"),
-            )
-        return
-    newest = board.version(read.key)
-    written = board.written(
-        read.key, min(read.after + 1, newest) if isinstance(read, rq.BoardWait) else newest
-    )
-    from_outside = written.task.partition(".")[0] != task.run.id
-    is_paced = from_outside or written.version <= _tugs(task).after_rest.get((read.board, read.key), 0)
-    if is_paced and _habits(task).recent.is_news((read.board, read.key, written.version)):
-        _rest(task)
-    else:
-        identity = f"{read.key} {written.version if written.appended else ''}"
-        _show(
-            call,
-            call.made_as,
-            thresholds,
-            Move(written.author, task.order.agent, None, written.value, "", False, identity),
-        )
+def _output(child: Task | None) -> str:
+    return condensed(child.output) if child and child.output else ""
 
 
-def _show(call: Call, began: int, thresholds: Thresholds, *moves: Move) -> None:
-    habits = _habits(call.task)
-    ran_beside_another, habits.last_answer = began < habits.last_answer, call.task.run.revision
-    if not (ran_beside_another or _has_twin(call)):
-        habits.count(habits.feed(thresholds, *moves))
-    elif habits.recent.is_news(tuple(map(_checksum, moves))):
-        # It cannot have been asked for because of the last move, so it is no repeat. But it may be progress.
-        habits.start_afresh()
-
-
-def _has_twin(call: Call) -> bool:
-    """One of a batch, with others of the same kind still under way."""
-    return any(_kind(other) == _kind(call) for other in islice(reversed(call.task.pending), _TWINS_SOUGHT))
-
-
-def _kind(call: Call) -> object:
-    match call.request:
-        case rq.UseTool(name):
-            return name
-        case rq.Delegate(order):
-            return order.agent, order.skill
-    return call
-
-
-def _checksum(move: Move) -> int:
-    head = xxh3_64_intdigest(f"{move.agent} {move.to} {move.action} {move.identity}".encode())
-    return xxh3_64_intdigest(move.result.encode(), xxh3_64_intdigest(move.input.encode(), head))
-
-
-def _outcome(call: Call) -> str:
-    return call.error.message if call.error else call.value or ""
-
-
-def _habits(task: Task) -> Habits:
-    task.habits = task.habits or Habits()
-    return task.habits
-
-
-def _tugs(task: Task) -> Tugs:
-    task.run.tugs = task.run.tugs or Tugs()
-    return task.run.tugs
+def _item(call: Call, index: int) -> None:
+    """Equal items of one stream are each news. The same stream once more is not."""
+    (child,) = call.awaited()
+    item = without_stamps(outcome(call))
+    tugs_of(call.task).note(digest(child.name, item))
+    if news.did(call.task, digest(child.name, child.order.digest, str(index), item)):
+        news.learnt(call.task)
