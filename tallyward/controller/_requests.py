@@ -35,7 +35,7 @@ def _read(request: object, task: Task, registry: Registry) -> rq.Request:
             input = checked(request.input, f"The input for {request.target}")
             limits = read_limits(_in_order(request.limits))
             order = registry.order(request.target, input, limits, task.level + 1, caller=task.order.agent)
-            return rq.Delegate(order, request.spawn)
+            return rq.Delegate(order, request.spawn, request.listed)
         case pb.UseTool():
             return _read_tool(request)
         case pb.TakeResult():

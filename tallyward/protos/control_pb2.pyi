@@ -603,10 +603,13 @@ class Delegate(_message.Message):
     INPUT_FIELD_NUMBER: _builtins.int
     LIMITS_FIELD_NUMBER: _builtins.int
     SPAWN_FIELD_NUMBER: _builtins.int
+    LISTED_FIELD_NUMBER: _builtins.int
     target: _builtins.str
     input: _builtins.str
     spawn: _builtins.bool
     """Answer with the child's id at once, instead of with its result."""
+    listed: _builtins.bool
+    """One of a list that is worked through a few at a time, and so no repeat of the others."""
     @_builtins.property
     def limits(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
     def __init__(
@@ -616,10 +619,11 @@ class Delegate(_message.Message):
         input: _builtins.str = ...,
         limits: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         spawn: _builtins.bool = ...,
+        listed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["input", b"input", "limits", b"limits", "spawn", b"spawn", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["input", b"input", "limits", b"limits", "listed", b"listed", "spawn", b"spawn", "target", b"target"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

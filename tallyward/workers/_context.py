@@ -261,9 +261,16 @@ class Context(Generic[Deps]):
         async def lane() -> None:
             for place in places:
                 try:
-                    results[place] = await self.delegate(
-                        target, results[place], returns=returns, budget=budget
+                    handle, output = await self._child(
+                        target,
+                        results[place],
+                        returns,
+                        budget,
+                        None,
+                        spawn=False,
+                        listed=len(results) > limit,
                     )
+                    results[place] = await handle._accept(output)
                 except TallywardError as error:
                     results[place] = error
 
@@ -378,6 +385,7 @@ class Context(Generic[Deps]):
         check: Check[Any] | None,
         *,
         spawn: bool,
+        listed: bool = False,
     ) -> tuple[Handle[Any], Json]:
         if not isinstance(target, str | Match | Skill):
             raise InvalidInput(
@@ -389,6 +397,8 @@ class Context(Generic[Deps]):
         )
         text = ANY.encode(input, f"The input for {name}")
         limits = write_amounts(limits_of(budget))
-        request = pb.Call(delegate=pb.Delegate(target=name, input=text, limits=limits, spawn=spawn))
+        request = pb.Call(
+            delegate=pb.Delegate(target=name, input=text, limits=limits, spawn=spawn, listed=listed)
+        )
         outcome = await self._attempt.call(request, f"{name} {spawn} {fingerprint(input, text)}")
         return Handle(self._attempt, request.id, name, codec, check), outcome

@@ -269,3 +269,16 @@ async def test_equal_children_that_are_collected_one_by_one(shop):
             handles.remove(*await ctx.wait(handles, need=1))
 
     await unflagged(work, shop)
+
+
+@pytest.mark.parametrize(("inputs", "limit"), [(["a", "b"] * 20, 2), (["a"] * 20, 1)])
+async def test_a_map_over_a_list_that_repeats(shop, inputs, limit):
+    @shop.skill
+    async def sample(ctx, prompt):
+        return prompt
+
+    @shop.skill
+    async def work(ctx):
+        return await ctx.map(sample, inputs, limit=limit)
+
+    assert await unflagged(work, shop) == inputs

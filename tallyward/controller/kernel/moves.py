@@ -27,6 +27,8 @@ def observe(space: Space, call: Call) -> None:
             _tool(call, tool, thresholds)
         case rq.Delegate(order, spawn=True) if not call.error:
             news.gave(task, digest(order.agent, order.skill, order.digest))
+        case rq.Delegate(listed=True):
+            news.aside(task, _exchange(call, outcome(call), bool(call.error)))
         case rq.Delegate():
             news.show(call, call.made_as, thresholds, _exchange(call, outcome(call), bool(call.error)))
         case rq.TakeResult(child, peek=False):

@@ -70,11 +70,7 @@ def show(call: Call, began: int, thresholds: Thresholds, *outcomes: tuple[Move, 
         _feed(habits, thresholds, *outcomes[0])
         return
     for moves in outcomes:
-        # It cannot have been asked for because of the last move, so it is no repeat. But it may be progress.
-        checksum = digest(*(f"{m.agent} {m.to} {m.action} {m.identity} {m.input} {m.result}" for m in moves))
-        if habits.recent.is_news(checksum):
-            habits.start_afresh()
-        habits.add_to_batch(checksum)
+        habits.add_to_batch(aside(task, moves))
     if not has_twin and (batch := habits.end_batch()):
         first, size = outcomes[0][0], f"{len(batch)} calls at once"
         _feed(
@@ -82,6 +78,15 @@ def show(call: Call, began: int, thresholds: Thresholds, *outcomes: tuple[Move, 
             thresholds,
             Move(first.agent, None, first.action or first.to, size, "", False, str(sum(batch))),
         )
+
+
+def aside(task: Task, moves: tuple[Move, ...]) -> int:
+    """A step that the last did not lead to is no repeat, but it may be progress. Gives its checksum."""
+    habits = habits_of(task)
+    checksum = digest(*(f"{m.agent} {m.to} {m.action} {m.identity} {m.input} {m.result}" for m in moves))
+    if habits.recent.is_news(checksum):
+        habits.start_afresh()
+    return checksum
 
 
 def _feed(habits: Habits, thresholds: Thresholds, *moves: Move) -> None:

@@ -49,6 +49,8 @@ class UseTool(_Request, frozen=True):
 class Delegate(_Request, frozen=True):
     order: Order
     spawn: bool = False
+    listed: bool = False
+    """One of a list that is worked through a few at a time. They are siblings, even if they take turns."""
 
 
 class TakeResult(_Request, frozen=True):

@@ -141,7 +141,7 @@ class Task:
 
     habits: Habits | None = None
     trail: int = 0
-    """A checksum of all that it and its subtree have asked tools to do."""
+    """A checksum of what it and its subtree have done that was news to it."""
     warning: str = ""
     """What its grant warns it of."""
 
