@@ -1,6 +1,7 @@
 """A command as a process: its event loop, its two output streams, its signals and its exit code."""
 
 import asyncio
+import codecs
 import gc
 import io
 import logging
@@ -32,9 +33,11 @@ class Exit(IntEnum):
 def execute(command: Coroutine[Any, Any, Exit | None]) -> NoReturn:
     import uvloop
 
+    # What a stream's encoding lacks is spelled as in JSON, so that printed values stay valid.
+    codecs.register_error("as_in_json", _spell_out)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            stream.reconfigure(errors="as_in_json")
     handler = logging.StreamHandler()
     handler.setFormatter(_SafeFormatter("%(asctime)s %(message)s", "%H:%M:%S"))
     logging.basicConfig(handlers=[handler])
@@ -111,6 +114,11 @@ class _SafeFormatter(logging.Formatter):
         return printable(super().format(record))
 
 
-def _escaped(char: str) -> str:
-    units = char.encode("utf-16-be").hex()
+def _spell_out(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    return _escaped(error.object[error.start : error.end]), error.end
+
+
+def _escaped(text: str) -> str:
+    units = text.encode("utf-16-be", "surrogatepass").hex()
     return "".join(f"\\u{units[start : start + 4]}" for start in range(0, len(units), 4))
