@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from xxhash import xxh3_64
 
@@ -26,6 +27,7 @@ _NAMED_NUMBER = re.compile(
 )
 
 
+@lru_cache(maxsize=8)  # The kernel and the detector each ask it of the same short text.
 def without_stamps(text: str) -> str:
     """`text` without its timestamps, elapsed times and version numbers."""
     return _NAMED_NUMBER.sub("", _TIME.sub("", text))
