@@ -67,7 +67,10 @@ async def test_a_broker_that_refuses_mqtt_5_gets_3_1_1(tmp_path):
     versions = []
 
     async def answer(reader, writer):
-        versions.append((await reader.read(1000)).partition(b"MQTT")[2][0])
+        if not (connect := await reader.read(1000)):
+            writer.close()  # The controller stopped between dialling and speaking.
+            return
+        versions.append(connect.partition(b"MQTT")[2][0])
         writer.write(b"\x20\x02\x00\x01")  # CONNACK: unacceptable protocol version.
         writer.close()
 
