@@ -36,14 +36,18 @@ def user_path(typed: str | Path) -> Path:
     return Path(os.path.expanduser(typed))  # noqa: PTH111
 
 
-def read_text(path: Path, limit: int) -> str:
+def read_bytes(path: Path, limit: int) -> bytes:
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)
     except OSError as error:
         raise InvalidInput(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     check_size(len(data), str(path), limit)
-    return decode(data, str(path))
+    return data
+
+
+def read_text(path: Path, limit: int) -> str:
+    return decode(read_bytes(path, limit), str(path))
 
 
 def printable(text: str) -> str:

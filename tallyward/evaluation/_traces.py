@@ -14,7 +14,7 @@ import msgspec
 from tallyward._errors import InvalidInput
 from tallyward._json import MIB, check_size, dumps
 from tallyward._loops import Move
-from tallyward._text import decode
+from tallyward._text import decode, read_bytes
 
 MAX_FILE = 256 * MIB
 """After unpacking."""
@@ -72,12 +72,7 @@ def read_traces(path: Path) -> Iterator[Trace]:
 
 
 def _unpacked(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE + 1)
-    except OSError as error:
-        raise InvalidInput(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    check_size(len(data), str(path), MAX_FILE)
+    data = read_bytes(path, MAX_FILE)
     if data.startswith(_GZIP):
         try:
             with gzip.open(io.BytesIO(data)) as archive:

@@ -117,7 +117,7 @@ class Tool(Generic[P, R]):
         result = await attempt.call(
             self._request(_copy(bound), arguments), identity, self._invocation(_copy(bound))
         )
-        return cast(R, self._read_result(result, self._signature.result))
+        return cast(R, self._read_result(result))
 
     def _request(self, bound: inspect.BoundArguments, arguments: Json) -> pb.Call:
         options, spend, flagged = self._options, None, False
@@ -198,7 +198,8 @@ class Tool(Generic[P, R]):
         takes = Signature(undo, f"The undo of {self._label}", self._options.scope).parameters
         return next(iter(takes.values()), self._signature.result)
 
-    def _read_result(self, result: Json, codec: Codec) -> Any:
+    def _read_result(self, result: Json) -> Any:
+        codec = self._signature.result
         # A person who settles a write as done need not know its result.
         return None if result == "null" else codec.decode(result, f"The result of {self._label}", CheckFailed)
 
